@@ -1,0 +1,86 @@
+package candidate
+
+import (
+	"time"
+
+	"github.com/tenure/tenure/internal/clock"
+)
+
+func (m *machine) standBy() {
+	if m.releaseBy != 0 {
+		if !m.release() {
+			return
+		}
+		m.releaseBy = 0
+	}
+	if m.leaving != noCause {
+		m.finish(m.leaving)
+		return
+	}
+	switch {
+	case !m.ready():
+	case m.link.mustRead:
+		m.send(Request{Verb: Get})
+	case m.due(m.takeAt()):
+		m.claim()
+	case !m.view.absent && m.mustTellTwin():
+		m.store(m.notedForTwin())
+	case m.due(m.link.heard.Add(m.quietLimit())):
+		m.send(Request{Verb: Get, probe: m.link.watch.open})
+	}
+}
+
+// takeAt is when to try for the Lease, if it stays as it is.
+func (m *machine) takeAt() clock.Instant {
+	v := m.view
+	switch {
+	case v.absent && v.existed:
+		return max(v.absentSince.Add(m.cfg.recreateHeadStart()), m.link.headStartUntil)
+	case v.absent:
+		return 0
+	case v.byTenure && m.owns(v.record):
+		return max(v.freeAt(), m.standBackUntil)
+	case v.holder != "":
+		return max(v.freeAt(), m.link.headStartUntil)
+	default:
+		return v.freeAt()
+	}
+}
+
+// quietLimit is how long to go without news before asking. With a watch, that is when a renewal is
+// overdue, for a frozen watch looks just like a dead holder.
+func (m *machine) quietLimit() time.Duration {
+	if !m.link.watch.open {
+		return m.cfg.RetryPeriod
+	}
+	// A holder with a longer duration than ours presumably renews that much less often.
+	scale := max(1, float64(m.view.duration)/float64(m.cfg.LeaseDuration))
+	return time.Duration(1.5 * scale * float64(m.cfg.RetryPeriod))
+}
+
+func (m *machine) startRelease() {
+	m.releaseBy, m.link.retryAt = m.now.Add(m.cfg.releaseTimeout()), 0
+}
+
+// release takes the next step in giving up the Lease, and reports whether there are no more.
+func (m *machine) release() (done bool) {
+	v := m.view
+	ours := !v.absent && v.byTenure && !v.stamp.Released && m.owns(v.record) && v.lease.Spec.Strategy == nil
+	// A release says that nobody is working, which a term that never finished its probation cannot know.
+	releasable := ours && (v.stamp.Term == m.lastWorked || m.now >= v.forgottenUntil)
+	mayHaveWon := len(m.term.unsettled) > 0 && (m.link.awaited != 0 || m.link.mustRead)
+	if !releasable && !mayHaveWon {
+		return true
+	}
+	switch {
+	case m.due(m.releaseBy):
+		m.do(NotReleased)
+		return true
+	case !m.ready():
+	case m.link.mustRead:
+		m.send(Request{Verb: Get})
+	default:
+		m.store(m.released())
+	}
+	return false
+}
