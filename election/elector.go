@@ -1,0 +1,114 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/tenure/tenure/internal/candidate"
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/serial"
+)
+
+// Elector is one candidate for one Lease. Its methods are safe for concurrent use.
+type Elector struct {
+	config   Config
+	resolved candidate.Config
+	client   *leaseclient.Client
+	// callbacks outlives a run, so that the user's functions never run concurrently.
+	callbacks serial.Queue
+
+	running atomic.Bool
+	// state belongs to whichever Run set running.
+	state   candidate.State
+	overran atomic.Bool
+	// term is set from the start of the work until it has returned.
+	term   atomic.Pointer[Term]
+	holder atomic.Pointer[Holder]
+}
+
+// New checks the configuration and returns an Elector. It sends no request.
+//
+// The Elector copies restConfig and opens its own connection, without the rate limiter or timeout.
+// Only a custom Transport other than *http.Transport has to be shared as it is.
+func New(restConfig *rest.Config, config Config) (*Elector, error) {
+	resolved, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	client, err := leaseclient.New(restConfig)
+	if err != nil {
+		return nil, err
+	}
+	return &Elector{config: config, resolved: resolved, client: client, state: candidate.New(resolved)}, nil
+}
+
+// Run competes for the Lease, and calls work once for each term that it wins. The work must return
+// when its context ends, and leave nothing running; context.Cause says why it ended.
+//
+// When a term is lost or handed off, Run ignores the work's result and competes again. It keeps
+// trying through outages and missing rights, and logs what is wrong. It returns:
+//
+//   - nil when ctx ends, after the work has returned and the Lease is released; or the work's error,
+//     if it fails while draining with anything but its context's error or cause;
+//   - the work's result, after the release, when the work returns of its own accord in a valid term;
+//   - [ErrOverrun], without a release, when the work does not return in time. The program must exit;
+//   - [ErrCoordinated], for a Lease that Tenure may not hold.
+//
+// An Elector has one Run at a time, and none after an overrun.
+func (e *Elector) Run(ctx context.Context, work func(ctx context.Context, term *Term) error) error {
+	if work == nil {
+		return errors.New("the work given to Run is nil: pass the function to run while leading")
+	}
+	if !e.running.CompareAndSwap(false, true) {
+		return e.about(errors.New("this Elector is already running: make another with New for a second candidate"))
+	}
+	defer e.running.Store(false)
+	if e.overran.Load() {
+		return e.about(ErrOverrun)
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // The end of ctx is how a caller asks Run to stop.
+	}
+	return newRun(ctx, e, work).loop()
+}
+
+// Identity is the name under which this candidate holds the Lease.
+func (e *Elector) Identity() string { return e.resolved.Identity }
+
+// Leading reports whether this candidate has a valid term now.
+func (e *Elector) Leading() bool { return e.validTerm() != nil }
+
+// Holder returns who the Lease named when it was last seen.
+func (e *Elector) Holder() Holder {
+	if holder := e.holder.Load(); holder != nil {
+		return Holder{Identity: holder.Identity, Labels: maps.Clone(holder.Labels)}
+	}
+	return Holder{}
+}
+
+// Check is a liveness check, in the form that controller-runtime's healthz takes. It fails once work
+// has outlived its term. It passes for a standby and in an outage, which a restart would not mend.
+func (e *Elector) Check(*http.Request) error {
+	if term := e.term.Load(); e.overran.Load() || term != nil && time.Now().After(term.StopBy()) {
+		return e.about(ErrOverrun)
+	}
+	return nil
+}
+
+func (e *Elector) validTerm() *Term {
+	if term := e.term.Load(); term != nil && term.Valid() {
+		return term
+	}
+	return nil
+}
+
+func (e *Elector) leaseName() string { return e.resolved.Namespace + "/" + e.resolved.Name }
+
+func (e *Elector) about(err error) error { return fmt.Errorf("election %s: %w", e.leaseName(), err) }

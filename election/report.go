@@ -1,0 +1,154 @@
+package election
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/tenure/tenure/internal/candidate"
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/serial"
+)
+
+// flushTimeout is how long Run waits for its last words before it returns.
+const flushTimeout = 500 * time.Millisecond
+
+// reporter tells the outside what happens, through logs, Events and the user's callbacks.
+// None of its methods blocks, except close.
+type reporter struct {
+	*Elector
+	log          logr.Logger
+	logs, events serial.Queue
+	failures     leaseclient.FailureLog
+
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func newReporter(ctx context.Context, e *Elector) *reporter {
+	log := e.config.Logger
+	if log.IsZero() {
+		log = klog.FromContext(ctx)
+	}
+	r := &reporter{Elector: e, log: log.WithValues("lease", e.leaseName(), "identity", e.Identity())}
+	// client-go would log each cancelled request as an error. What matters is reported from here.
+	r.ctx, r.cancel = context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), r.log.V(6)))
+	return r
+}
+
+// requestContext lasts until the reporter is closed.
+func (r *reporter) requestContext() context.Context { return r.ctx }
+
+func (r *reporter) close(flush bool) {
+	defer r.cancel()
+	if flush {
+		ctx, cancel := context.WithTimeout(r.ctx, flushTimeout)
+		defer cancel()
+		r.events.Wait(ctx)
+		r.callbacks.Wait(ctx)
+		r.logs.Wait(ctx)
+	}
+}
+
+func (r *reporter) info(message string, keysAndValues ...any) {
+	r.logs.Go(func() { r.log.Info(message, keysAndValues...) })
+}
+
+func (r *reporter) started() { r.info("Competing for the Lease") }
+
+func (r *reporter) termStarted(token int64, lease types.UID) {
+	r.info("Became leader", "token", token)
+	r.event(lease, corev1.EventTypeNormal, "became leader")
+	if started := r.config.Metrics.TermStarted; started != nil {
+		r.callbacks.Go(func() { started(token) })
+	}
+}
+
+func (r *reporter) draining(cause error) { r.info("Stepping down", "cause", cause.Error()) }
+
+func (r *reporter) termEnded(cause error, lease types.UID) {
+	r.info("Stopped leading", "cause", cause.Error())
+	r.event(lease, corev1.EventTypeNormal, "stopped leading")
+	if ended := r.config.Metrics.TermEnded; ended != nil {
+		r.callbacks.Go(func() { ended(cause) })
+	}
+}
+
+// ignored keeps an error that Run will not return from being lost.
+func (r *reporter) ignored(err, cause error) {
+	if err != nil && !isCancellation(err, cause) {
+		r.info("The work failed after it was told to stop", "error", err.Error())
+	}
+}
+
+func (r *reporter) holderChanged(holder Holder) {
+	if holder.Identity != "" && holder.Identity != r.Identity() {
+		r.info("Standing by", "holder", holder.Identity)
+	}
+	if changed := r.config.OnHolder; changed != nil {
+		r.callbacks.Go(func() { changed(holder) })
+	}
+}
+
+func (r *reporter) request(verb string, took time.Duration, err error) {
+	if err != nil {
+		err = leaseclient.Explain(err, verb, r.resolved.Namespace, r.resolved.Name)
+		r.logs.Go(func() { r.failures.Log(r.log, verb, err) })
+	}
+	if observe := r.config.Metrics.Request; observe != nil {
+		r.callbacks.Go(func() { observe(verb, took, err) })
+	}
+}
+
+func (r *reporter) notice(notice candidate.Notice, lease types.UID) {
+	switch notice {
+	case candidate.Twin:
+		r.info("Warning: another process uses the same identity. Only one will lead; give each replica its own, or leave it unset")
+		r.event(lease, corev1.EventTypeWarning, "is the identity of more than one process")
+	case candidate.Polling:
+		r.info(`Polling, because the Lease may not be watched. For handovers in milliseconds, grant the verb "watch" on leases.coordination.k8s.io`)
+	case candidate.Deleted:
+		r.info("The Lease was deleted. Its holder will recreate it, and no new term starts for a full lease duration")
+	case candidate.NotReleased:
+		r.info("The release could not be written in time, so the standbys will wait out the lease duration")
+	}
+}
+
+// event words its message as client-go does, which dashboards expect.
+func (r *reporter) event(lease types.UID, eventType, what string) {
+	now := metav1.Now()
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: r.resolved.Namespace,
+			Name:      fmt.Sprintf("%s.%x", eventPrefix(r.resolved.Name), now.UnixNano()),
+		},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: coordinationv1.SchemeGroupVersion.String(), Kind: "Lease",
+			Namespace: r.resolved.Namespace, Name: r.resolved.Name, UID: lease,
+		},
+		Reason: "LeaderElection", Type: eventType, Message: r.Identity() + " " + what,
+		Source:         corev1.EventSource{Component: r.Identity()},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+	r.events.Go(func() {
+		ctx, cancel := context.WithTimeout(r.ctx, r.resolved.RenewDeadline)
+		defer cancel()
+		// Many roles grant no Events, and the election does not need them.
+		if err := r.client.CreateEvent(ctx, event); err != nil && r.ctx.Err() == nil {
+			r.logs.Go(func() { r.log.V(1).Info("Could not record an Event", "error", err.Error()) })
+		}
+	})
+}
+
+// eventPrefix leaves room for the suffix within the limit on a name's length.
+func eventPrefix(leaseName string) string {
+	return strings.TrimRight(leaseName[:min(len(leaseName), 230)], ".-")
+}

@@ -1,0 +1,91 @@
+package election
+
+import (
+	"context"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/tenure/tenure/internal/candidate"
+	"github.com/tenure/tenure/internal/leaseclient"
+)
+
+func (r *run) deliver(event candidate.Event) {
+	select {
+	case r.events <- event:
+	case <-r.requests.Done():
+	}
+}
+
+// send lets a request run on after the machine has stopped waiting for it, for as long as its
+// success could still extend a term.
+func (r *run) send(request candidate.Request) {
+	go func() {
+		ctx, cancel := context.WithTimeout(r.requests, r.resolved.RenewDeadline)
+		defer cancel()
+		start := time.Now()
+		lease, err := r.perform(ctx, request)
+		if r.requests.Err() != nil {
+			return
+		}
+		reply := candidate.Reply{Request: request, Lease: lease, Result: resultOf(err), RetryAfter: leaseclient.RetryAfter(err)}
+		if reply.Result == candidate.NotFound || reply.Result == candidate.Conflict {
+			err = nil
+		}
+		r.report.request(string(request.Verb), time.Since(start), err)
+		r.deliver(reply)
+	}()
+}
+
+func (r *run) perform(ctx context.Context, request candidate.Request) (*coordinationv1.Lease, error) {
+	switch request.Verb {
+	case candidate.Create:
+		return r.client.Create(ctx, request.Lease)
+	case candidate.Update:
+		return r.client.Update(ctx, request.Lease)
+	default:
+		return r.client.Get(ctx, r.resolved.Namespace, r.resolved.Name)
+	}
+}
+
+func (r *run) watch(id uint64) {
+	r.cancelWatch()
+	var ctx context.Context
+	ctx, r.cancelWatch = context.WithCancel(r.requests)
+	options := metav1.ListOptions{
+		// A role that names the Lease allows the watch only with this selector.
+		FieldSelector: fields.OneTermEqualSelector("metadata.name", r.resolved.Name).String(),
+		// Start from whatever the server has cached: that never expires, and the machine skips old news.
+		ResourceVersion: "0",
+	}
+	go func() {
+		err := r.client.Watch(ctx, r.resolved.Namespace, options,
+			func() { r.deliver(candidate.WatchOpened{ID: id}) },
+			func(lease *coordinationv1.Lease, deleted bool) {
+				r.deliver(candidate.Watched{Lease: lease, Deleted: deleted})
+			})
+		ended := candidate.WatchEnded{ID: id, RetryAfter: leaseclient.RetryAfter(err)}
+		if apierrors.IsForbidden(err) {
+			ended.Result = candidate.Refused
+		}
+		r.deliver(ended)
+	}()
+}
+
+func resultOf(err error) candidate.Result {
+	switch {
+	case err == nil:
+		return candidate.OK
+	case leaseclient.IsLeaseMissing(err):
+		return candidate.NotFound
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+		return candidate.Conflict
+	case leaseclient.IsRefusal(err):
+		return candidate.Refused
+	default:
+		return candidate.Unreachable
+	}
+}

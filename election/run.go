@@ -1,0 +1,178 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tenure/tenure/internal/candidate"
+	"github.com/tenure/tenure/internal/clock"
+)
+
+// run is the shell around the state machine for one call of Run. Its loop never waits for anything
+// but the next event: requests, the work, logs and callbacks all have goroutines of their own.
+type run struct {
+	*Elector
+	ctx    context.Context
+	work   func(context.Context, *Term) error
+	report *reporter
+
+	events   chan candidate.Event
+	returned chan error
+	// result is that of work that returned during a valid term.
+	result   error
+	finished *candidate.Finish
+
+	// requests outlives ctx, for the drain and the release.
+	requests       context.Context
+	cancelRequests context.CancelFunc
+	cancelWatch    context.CancelFunc
+}
+
+func newRun(ctx context.Context, e *Elector, work func(context.Context, *Term) error) *run {
+	r := &run{
+		Elector: e, ctx: ctx, work: work, report: newReporter(ctx, e),
+		events: make(chan candidate.Event), returned: make(chan error, 1), cancelWatch: func() {},
+	}
+	r.requests, r.cancelRequests = context.WithCancel(r.report.requestContext())
+	return r
+}
+
+func (r *run) loop() error {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	stop := r.ctx.Done()
+
+	r.report.started()
+	r.step(candidate.Start{})
+	for r.finished == nil {
+		timer.Reset(clock.SleepFor(r.state.Wake()))
+		select {
+		case <-timer.C:
+			r.step(candidate.Tick{})
+		case <-stop:
+			stop = nil
+			r.step(candidate.Stop{})
+		case event := <-r.events:
+			r.step(event)
+		case err := <-r.returned:
+			r.workReturned(err)
+		}
+	}
+	return r.finish(r.finished.Cause)
+}
+
+func (r *run) step(event candidate.Event) {
+	var actions []candidate.Action
+	r.state, actions = candidate.Step(r.state, event, candidate.Time{Instant: clock.Now(), Wall: time.Now().Round(0)})
+
+	lapsed := false
+	for _, action := range actions {
+		switch action := action.(type) {
+		case candidate.Request:
+			r.send(action)
+		case candidate.Watch:
+			r.watch(action.ID)
+		case candidate.Reconnect:
+			r.cancelWatch()
+			r.client.Reconnect()
+		case candidate.Begin:
+			r.begin(action)
+		case candidate.Deadlines:
+			lapsed = !r.term.Load().extend(action)
+		case candidate.Drain:
+			r.term.Load().cancelWork(r.errorFor(action.Cause))
+			r.report.draining(r.errorFor(action.Cause))
+		case candidate.End:
+			r.term.Load().invalidate(r.errorFor(action.Cause))
+			r.report.termEnded(r.errorFor(action.Cause), r.state.UID())
+		case candidate.Holder:
+			r.holder.Store(&Holder{Identity: action.Identity, Labels: action.Labels})
+			r.report.holderChanged(r.Holder())
+		case candidate.Notice:
+			r.report.notice(action, r.state.UID())
+		case candidate.Finish:
+			r.finished = &action
+		}
+	}
+	if lapsed {
+		r.step(candidate.Lapsed{})
+	}
+}
+
+func (r *run) begin(begin candidate.Begin) {
+	term := newTerm(r.ctx, begin)
+	r.term.Store(term)
+	r.report.termStarted(begin.Token, r.state.UID())
+	go func() {
+		err := errors.New("the work's goroutine exited without returning")
+		defer func() { r.returned <- err }()
+		if term.Valid() { // The process may have been paused since the term was won.
+			err = r.work(term.work, term)
+		}
+	}()
+}
+
+func (r *run) workReturned(err error) {
+	term := r.term.Load()
+	cause := context.Cause(term.work)
+	switch {
+	case !term.Valid():
+		r.step(candidate.Lapsed{})
+		r.report.ignored(err, cause)
+	case errors.Is(cause, ErrHandoff):
+		r.report.ignored(err, cause)
+	case cause == nil && r.ctx.Err() != nil:
+		// Work that watches the caller's context directly has beaten the loop to the news.
+		cause = context.Cause(r.ctx)
+		fallthrough
+	default:
+		if !isCancellation(err, cause) {
+			r.result = err
+		}
+	}
+	if r.finished == nil {
+		r.step(candidate.WorkReturned{})
+	}
+	r.term.Store(nil)
+}
+
+// isCancellation reports whether err only repeats that the work's context ended, for that cause.
+func isCancellation(err, cause error) bool {
+	return cause != nil && (errors.Is(err, context.Canceled) || errors.Is(err, cause))
+}
+
+func (r *run) finish(cause candidate.Cause) error {
+	r.cancelRequests()
+	defer r.client.Reconnect()
+	if cause == candidate.Overran {
+		// The program has only the margin left in which to exit, so nothing is waited for.
+		r.overran.Store(true)
+		r.report.close(false)
+		return r.about(ErrOverrun)
+	}
+	r.report.close(true)
+	if cause == candidate.Coordinated {
+		return r.about(ErrCoordinated)
+	}
+	return r.result
+}
+
+func (r *run) errorFor(cause candidate.Cause) error {
+	switch cause {
+	case candidate.Stopped:
+		return context.Cause(r.ctx)
+	case candidate.Returned:
+		return errWorkReturned
+	case candidate.Deposed:
+		return ErrDeposed
+	case candidate.HandedOff:
+		return ErrHandoff
+	case candidate.Overran:
+		return ErrOverrun
+	case candidate.Coordinated:
+		return ErrCoordinated
+	default:
+		return ErrExpired
+	}
+}

@@ -1,0 +1,71 @@
+package election
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tenure/tenure/internal/candidate"
+	"github.com/tenure/tenure/internal/clock"
+)
+
+// Term is one unbroken spell of leadership. Its methods are safe for concurrent use.
+type Term struct {
+	token int64
+	// valid ends with the term. work, the work's own context, can end earlier, to drain.
+	valid, work            context.Context
+	invalidate, cancelWork context.CancelCauseFunc
+
+	mu        sync.Mutex
+	deadlines candidate.Deadlines
+}
+
+// newTerm takes the values of parent. Cancellation comes from the state machine alone, so that the
+// work never hears of a shutdown before the machine does.
+func newTerm(parent context.Context, begin candidate.Begin) *Term {
+	t := &Term{token: begin.Token, deadlines: begin.Deadlines}
+	t.valid, t.invalidate = context.WithCancelCause(context.WithoutCancel(parent))
+	t.work, t.cancelWork = context.WithCancelCause(t.valid)
+	return t
+}
+
+// Token is greater than that of every earlier term on this Lease. Send it with each write to storage
+// that remembers the highest token and refuses lower ones.
+func (t *Term) Token() int64 { return t.token }
+
+// Valid reports whether the term still holds. It reads the clock itself, so it is right straight
+// after a pause or a suspend, and once false it stays false. It remains true while work that was
+// asked to step down is draining.
+func (t *Term) Valid() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.checkClock()
+}
+
+// StopBy is when the work must have returned, or else Run returns [ErrOverrun]. Each renewal moves
+// it later, and the drain timeout caps it.
+func (t *Term) StopBy() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// In this order, a pause between the two readings makes the answer early and not late.
+	now := time.Now()
+	return now.Add(t.deadlines.StopBy.Sub(clock.Now()))
+}
+
+func (t *Term) checkClock() bool {
+	if clock.Now() >= t.deadlines.ValidUntil {
+		t.invalidate(ErrExpired)
+	}
+	return t.valid.Err() == nil
+}
+
+// extend reports false, and changes nothing, if the term is already over.
+func (t *Term) extend(deadlines candidate.Deadlines) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.checkClock() {
+		return false
+	}
+	t.deadlines = deadlines
+	return true
+}

@@ -1,0 +1,59 @@
+package leaseclient
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// IsLeaseMissing tells a missing Lease from the other things that answer 404: a missing namespace,
+// or a server that is not the API server.
+func IsLeaseMissing(err error) bool {
+	return missingKind(err) == "leases" && !apierrors.IsUnexpectedServerError(err)
+}
+
+func missingKind(err error) string {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil {
+		return status.ErrStatus.Details.Kind
+	}
+	return ""
+}
+
+// IsRefusal reports whether the server answered that it did not do what was asked. After any other
+// error, a write may have happened.
+func IsRefusal(err error) bool {
+	var status *apierrors.StatusError
+	return errors.As(err, &status) && status.ErrStatus.Code >= http.StatusBadRequest &&
+		status.ErrStatus.Code < http.StatusInternalServerError && status.ErrStatus.Code != http.StatusRequestTimeout
+}
+
+// RetryAfter is how long the server asked the client to wait, or zero.
+func RetryAfter(err error) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return time.Duration(seconds) * time.Second
+}
+
+// Explain adds to a failed request's error what was tried, and what to do about it.
+func Explain(err error, verb, namespace, name string) error {
+	var remedy string
+	switch {
+	case missingKind(err) == "namespaces":
+		remedy = fmt.Sprintf("create the namespace %q, or name one that exists", namespace)
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot "+verb+" resource"):
+		remedy = fmt.Sprintf("grant the verb %q on leases.coordination.k8s.io in the namespace %q", verb, namespace)
+	case apierrors.IsUnauthorized(err):
+		remedy = "check the credentials in the kubeconfig, or the pod's service account token"
+	case apierrors.IsTooManyRequests(err):
+		remedy = "if this lasts, give these requests a FlowSchema of their own"
+	case IsRefusal(err):
+		remedy = "check the server's address, and the cluster's admission rules for Leases"
+	default:
+		remedy = "check that the API server is up and can be reached from here"
+	}
+	return fmt.Errorf("cannot %s the Lease %s/%s: %w; %s", verb, namespace, name, err, remedy)
+}

@@ -1,0 +1,25 @@
+package leaseclient
+
+import (
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// FailureLog logs a lasting failure once a minute, however often the request is retried.
+// The zero value is ready. It is not safe for concurrent use.
+type FailureLog struct{ lastLogged map[string]time.Time }
+
+// Log reports a failed request, unless one like it was reported lately.
+func (f *FailureLog) Log(log logr.Logger, verb string, err error) {
+	kind := verb + " " + string(apierrors.ReasonForError(err))
+	if last, logged := f.lastLogged[kind]; logged && time.Since(last) < time.Minute {
+		return
+	}
+	if f.lastLogged == nil {
+		f.lastLogged = map[string]time.Time{}
+	}
+	f.lastLogged[kind] = time.Now()
+	log.Error(err, "A request failed and will be tried again")
+}
