@@ -82,9 +82,9 @@ func (c Config) resolve() (candidate.Config, error) {
 		Namespace: c.Namespace, Name: c.Name, Identity: c.Identity, Labels: maps.Clone(c.Labels),
 		Process:       string(uuid.NewUUID()),
 		Seed:          rand.Uint64(), //nolint:gosec // It only spreads retries.
-		LeaseDuration: cmp.Or(c.LeaseDuration, 15*time.Second),
-		RenewDeadline: cmp.Or(c.RenewDeadline, 10*time.Second),
-		RetryPeriod:   cmp.Or(c.RetryPeriod, 2*time.Second),
+		LeaseDuration: cmp.Or(c.LeaseDuration, candidate.DefaultLeaseDuration),
+		RenewDeadline: cmp.Or(c.RenewDeadline, candidate.DefaultRenewDeadline),
+		RetryPeriod:   cmp.Or(c.RetryPeriod, candidate.DefaultRetryPeriod),
 	}
 	r.DrainTimeout = cmp.Or(c.DrainTimeout, 4*r.LeaseDuration)
 	r.ForeignReleaseWait = cmp.Or(c.ForeignReleaseWait, r.RetryPeriod)

@@ -2,6 +2,13 @@ package candidate
 
 import "time"
 
+// The default timings are client-go's usual ones.
+const (
+	DefaultLeaseDuration = 15 * time.Second
+	DefaultRenewDeadline = 10 * time.Second
+	DefaultRetryPeriod   = 2 * time.Second
+)
+
 // Config is a validated election configuration with every default filled in.
 type Config struct {
 	Namespace, Name string

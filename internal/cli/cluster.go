@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// cluster finds the API server and the namespace by kubectl's rules.
+type cluster struct {
+	flags *genericclioptions.ConfigFlags
+}
+
+func newCluster(flags *pflag.FlagSet) cluster {
+	c := cluster{genericclioptions.NewConfigFlags(true)}
+	c.flags.AddFlags(flags)
+	return c
+}
+
+var errNoCluster = errors.New("found no cluster: give --kubeconfig or set KUBECONFIG; in a pod, mount the service account's token")
+
+func (c cluster) connect() (config *rest.Config, namespace string, err error) {
+	loader := c.flags.ToRawKubeConfigLoader()
+	if config, err = loader.ClientConfig(); err == nil {
+		namespace, _, err = loader.Namespace()
+	}
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, "", errNoCluster
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("cannot use the kubeconfig: %w; mend it, or name another with --kubeconfig or --context", err)
+	}
+	if c.fellBackToLocalhost(config) {
+		return nil, "", errNoCluster
+	}
+	return config, namespace, nil
+}
+
+// fellBackToLocalhost spots kubectl's last resort, localhost:8080, where a command that retries for
+// ever would hide the mistake.
+func (c cluster) fellBackToLocalhost(config *rest.Config) bool {
+	if config.Host != clientcmd.ClusterDefaults.Server || *c.flags.APIServer != "" {
+		return false
+	}
+	raw, _ := c.flags.ToRawKubeConfigLoader().RawConfig() // It has just been loaded.
+	for _, named := range raw.Clusters {
+		if named.Server == config.Host {
+			return false
+		}
+	}
+	return true
+}

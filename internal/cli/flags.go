@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// labelsFlag collects --label KEY=VALUE. pflag's own map would split at commas and let a repeat win.
+type labelsFlag map[string]string
+
+func (l labelsFlag) Set(pair string) error {
+	key, value, found := strings.Cut(pair, "=")
+	if !found {
+		return errors.New("write it as KEY=VALUE")
+	}
+	if earlier, repeated := l[key]; repeated && earlier != value {
+		return fmt.Errorf("that key already has the value %q; give each key once", earlier)
+	}
+	l[key] = value
+	return nil
+}
+
+func (labelsFlag) String() string { return "" }
+func (labelsFlag) Type() string   { return "KEY=VALUE" }
+
+// durationFlag refuses zero, which a library's config would quietly take for its default.
+type durationFlag struct{ target *time.Duration }
+
+func (d durationFlag) Set(text string) error {
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return errors.New("give a duration above zero, with its unit, such as 500ms, 15s or 2m")
+	}
+	*d.target = duration
+	return nil
+}
+
+func (d durationFlag) String() string {
+	if *d.target == 0 {
+		return ""
+	}
+	return d.target.String()
+}
+
+func (durationFlag) Type() string { return "duration" }

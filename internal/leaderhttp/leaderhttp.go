@@ -1,0 +1,119 @@
+// Package leaderhttp serves an election's health, its leader and its metrics.
+package leaderhttp
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tenure/tenure/election"
+)
+
+// Site is one election's pages.
+type Site struct {
+	registry *prometheus.Registry
+	// metrics labels everything with the Lease's name, as client-go does.
+	metrics promauto.Factory
+}
+
+// New returns a site for the named Lease.
+func New(leaseName string) *Site {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return &Site{registry, promauto.With(prometheus.WrapRegistererWith(prometheus.Labels{"name": leaseName}, registry))}
+}
+
+// Metrics returns the hook to put in the election's config. Call it once.
+func (s *Site) Metrics() election.Metrics {
+	started := s.metrics.NewCounter(prometheus.CounterOpts{
+		Name: "tenure_election_terms_started_total", Help: "Terms that this replica has begun.",
+	})
+	ended := s.metrics.NewCounterVec(prometheus.CounterOpts{
+		Name: "tenure_election_terms_ended_total", Help: "Terms of this replica that have ended, by cause.",
+	}, []string{"cause"})
+	requests := s.metrics.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "tenure_election_request_duration_seconds", Help: "Time that requests on the Lease took.",
+	}, []string{"verb", "result"})
+	// A counter that first appears at 1 shows no increase.
+	for _, cause := range causes {
+		ended.WithLabelValues(cause.label)
+	}
+	return election.Metrics{
+		TermStarted: func(int64) { started.Inc() },
+		TermEnded:   func(cause error) { ended.WithLabelValues(labelFor(cause)).Inc() },
+		Request: func(verb string, took time.Duration, err error) {
+			result := "ok"
+			if err != nil {
+				result = "error"
+			}
+			requests.WithLabelValues(verb, result).Observe(took.Seconds())
+		},
+	}
+}
+
+var causes = []struct {
+	err   error
+	label string
+}{
+	{election.ErrExpired, "expired"},
+	{election.ErrDeposed, "deposed"},
+	{election.ErrHandoff, "handoff"},
+	{election.ErrOverrun, "overrun"},
+	{nil, "stopped"},
+}
+
+func labelFor(err error) string {
+	for _, cause := range causes {
+		if errors.Is(err, cause.err) {
+			return cause.label
+		}
+	}
+	return "stopped"
+}
+
+type leader struct {
+	Leading  bool              `json:"leading"`
+	Identity string            `json:"identity"`
+	Holder   string            `json:"holder"`
+	Labels   map[string]string `json:"holderLabels,omitempty"`
+}
+
+// Handler serves /healthz, /leader and /metrics. Call it once.
+func (s *Site) Handler(elector *election.Elector) http.Handler {
+	s.metrics.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "leader_election_master_status", Help: "1 while this replica has a valid term, else 0.",
+	}, func() float64 {
+		if elector.Leading() {
+			return 1
+		}
+		return 0
+	})
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
+		if err := elector.Check(r); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	mux.HandleFunc("GET /leader", func(w http.ResponseWriter, _ *http.Request) {
+		holder := elector.Holder()
+		answer := leader{Leading: elector.Leading(), Identity: elector.Identity(), Holder: holder.Identity, Labels: holder.Labels}
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Cache-Control", "no-store")
+		if !answer.Leading {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_ = json.NewEncoder(w).Encode(answer) // The client may have gone.
+	})
+	return mux
+}

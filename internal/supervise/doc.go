@@ -1,0 +1,40 @@
+// Package supervise runs a program so that it cannot outlive its term.
+//
+// The supervisor is the process that holds the election, and it can be killed or stopped. So the
+// program's parent is a second process, the keeper, which knows only a deadline and a pipe. The keeper
+// kills the program, and all that it started, when the deadline passes or the pipe closes. If the
+// keeper is killed too, the kernel kills the program's process group.
+//
+// It works on Linux only.
+package supervise
+
+import (
+	"os"
+	"time"
+)
+
+// keeperName, as the first word of the command line, makes this binary a keeper.
+const keeperName = "tenure-keeper"
+
+// IsKeeper reports whether main must call Keep and do nothing else.
+func IsKeeper() bool { return len(os.Args) > 1 && os.Args[0] == keeperName }
+
+// Term is one run of the program.
+type Term struct {
+	// Env is added to the supervisor's environment.
+	Env []string
+	// KillAt says when the program must be killed. It is asked again all the time.
+	KillAt func() time.Time
+	// StopSignal is asked once, when the context ends, for what to send to the process group.
+	StopSignal func() os.Signal
+	// Grace is how long what the program leaves behind has to stop, when it exits of its own accord.
+	Grace time.Duration
+}
+
+// Exit is how the program ended.
+type Exit struct {
+	// Code is as a shell gives it: 128 plus the signal's number after death by a signal.
+	Code int
+	// Killed says that the program, or something that it started, did not stop in time.
+	Killed bool
+}

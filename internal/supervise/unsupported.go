@@ -1,0 +1,35 @@
+//go:build !linux
+
+package supervise
+
+import (
+	"context"
+	"errors"
+	"os"
+)
+
+var errUnsupported = errors.New("only Linux can guarantee that a program dies with its supervisor: use `tenure run` in a Linux container")
+
+// Supervisor cannot be made on this system.
+type Supervisor struct{}
+
+// New always fails.
+func New([]string) (*Supervisor, error) { return nil, errUnsupported }
+
+// Run always fails.
+func (*Supervisor) Run(context.Context, Term) (Exit, error) { return Exit{}, errUnsupported }
+
+// Signal does nothing.
+func (*Supervisor) Signal(os.Signal) bool { return false }
+
+// Lost never delivers.
+func (*Supervisor) Lost() <-chan struct{} { return nil }
+
+// Close does nothing.
+func (*Supervisor) Close() {}
+
+// Keep does nothing.
+func Keep() {}
+
+// Forwarded is empty.
+func Forwarded() []os.Signal { return nil }
