@@ -1,0 +1,182 @@
+// Package assets finds, installs or builds the programs that the lab runs.
+package assets
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// KubernetesVersion is what gets installed when the machine has none.
+const KubernetesVersion = "1.34.3"
+
+// Finder looks for a program in KUBEBUILDER_ASSETS, then on the PATH, then in its cache.
+type Finder struct {
+	// Cache is the folder to install into.
+	Cache string
+	// Downloads is the root of Kubernetes' official releases.
+	Downloads string
+	// Progress hears of anything slow.
+	Progress io.Writer
+}
+
+// NewFinder uses the user's cache folder.
+func NewFinder(progress io.Writer) (Finder, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return Finder{}, fmt.Errorf("there is no folder to install the control plane into: %w", err)
+	}
+	return Finder{Cache: filepath.Join(cache, "tenure"), Downloads: "https://dl.k8s.io/release", Progress: progress}, nil
+}
+
+// Kubernetes returns the path of kube-apiserver, kube-controller-manager or kube-scheduler.
+func (f Finder) Kubernetes(ctx context.Context, name string) (string, error) {
+	if path, found := provided(name, true); found {
+		return path, nil
+	}
+	dir := filepath.Join(f.Cache, "kubernetes-"+KubernetesVersion)
+	path, err := f.cached(ctx, filepath.Join(dir, name), func(scratch string) error {
+		if runtime.GOOS != "linux" {
+			return fmt.Errorf("it is not published for %s", runtime.GOOS)
+		}
+		if micromamba, err := exec.LookPath("micromamba"); err == nil {
+			if err = f.fromCondaForge(ctx, micromamba, scratch, dir); err == nil || ctx.Err() != nil {
+				return err
+			}
+			fmt.Fprintf(f.Progress, "That failed: %v\n", err)
+		}
+		return f.download(ctx, name, scratch, dir)
+	})
+	if err != nil {
+		return "", fmt.Errorf("cannot install %s %s: %w; put it on the PATH, or in the folder that KUBEBUILDER_ASSETS names", name, KubernetesVersion, err)
+	}
+	return path, nil
+}
+
+// Etcd returns the path of etcd. One on the PATH is passed over, since distributions ship versions
+// too old for Kubernetes.
+func (f Finder) Etcd(ctx context.Context) (string, error) {
+	if path, found := provided("etcd", false); found {
+		return path, nil
+	}
+	const module = "go.etcd.io/etcd/server/v3"
+	root, err := moduleRoot(ctx)
+	if err != nil {
+		return "", err
+	}
+	tools := filepath.Join(root, "tools")
+	version, err := run(goCommand(ctx, tools, "list", "-m", "-f", "{{.Version}}", module))
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(f.Cache, "etcd-"+version, "etcd")
+	return f.cached(ctx, path, func(scratch string) error {
+		defer f.working("Building etcd " + version + " (once; about two minutes)")()
+		built := filepath.Join(scratch, "etcd")
+		if _, err := run(goCommand(ctx, tools, "build", "-o", built, module)); err != nil {
+			return err
+		}
+		return os.Rename(built, path)
+	})
+}
+
+func provided(name string, searchPath bool) (string, bool) {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		if path, err := filepath.Abs(filepath.Join(dir, name)); err == nil && isProgram(path) {
+			return path, true
+		}
+	}
+	path, err := exec.LookPath(name)
+	return path, searchPath && err == nil
+}
+
+func isProgram(path string) bool {
+	_, err := exec.LookPath(path)
+	return err == nil
+}
+
+// cached calls install unless the program is there. It must finish with a rename out of the scratch
+// folder, so that an interrupted install leaves nothing that looks whole.
+func (f Finder) cached(ctx context.Context, path string, install func(scratch string) error) (string, error) {
+	if isProgram(path) {
+		return path, nil
+	}
+	unlock, err := lock(ctx, filepath.Dir(path))
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	if isProgram(path) {
+		return path, nil
+	}
+	scratch, err := os.MkdirTemp(filepath.Dir(path), "partial-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	return path, install(scratch)
+}
+
+// lock makes the folder, and keeps other labs out of it.
+func lock(ctx context.Context, dir string) (unlock func(), err error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	for err = syscall.EWOULDBLOCK; err == syscall.EWOULDBLOCK; { //nolint:errorlint // It is a bare errno.
+		if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+			return func() { file.Close() }, nil
+		}
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	file.Close()
+	return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
+}
+
+// working says what is going on, and again every little while until done is called.
+func (f Finder) working(what string) (done func()) {
+	fmt.Fprintln(f.Progress, what)
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for start := time.Now(); ; {
+			select {
+			case <-stop:
+				return
+			case <-time.After(20 * time.Second):
+				fmt.Fprintf(f.Progress, "  still at it after %v\n", time.Since(start).Round(time.Second))
+			}
+		}
+	}()
+	return func() {
+		close(stop)
+		<-stopped
+	}
+}
+
+// run returns the standard output. When the command's context ends, so does all that it started.
+func run(cmd *exec.Cmd) (string, error) {
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	stdout, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", strings.Join(cmd.Args, " "), err, stderr.String())
+	}
+	return strings.TrimSpace(string(stdout)), nil
+}

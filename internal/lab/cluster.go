@@ -1,0 +1,186 @@
+// Package lab runs a real Kubernetes control plane on loopback, for the tests, the demo and the
+// benchmarks. It never reads the user's kubeconfig.
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/proc"
+)
+
+const startTimeout = 3 * time.Minute
+
+// Options says what to run beside etcd and kube-apiserver.
+type Options struct {
+	ControllerManager, Scheduler bool
+	// APIServerFlags come after the lab's own.
+	APIServerFlags []string
+	// Durable makes etcd wait for the disk, as it does in a real cluster.
+	Durable bool
+	// Progress, if set, hears of each step.
+	Progress io.Writer
+}
+
+// Cluster is a running control plane, with RBAC and service account tokens.
+type Cluster struct {
+	// Admin may do anything, and Client uses it without a rate limit.
+	Admin  *rest.Config
+	Client kubernetes.Interface
+	// Assets builds programs to run against the cluster.
+	Assets assets.Finder
+
+	options     Options
+	dir         string
+	credentials credentials
+	etcdURL     string
+	apiPort     string
+	apiServer   *proc.Process
+
+	mu       sync.Mutex
+	cleanups []func()
+}
+
+// Start returns once the cluster serves requests. The caller must Stop it.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	if options.Progress == nil {
+		options.Progress = io.Discard
+	}
+	finder, err := assets.NewFinder(options.Progress)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "tenure-lab-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Assets: finder, options: options, dir: dir}
+	c.OnStop(func() { _ = os.RemoveAll(dir) })
+	if err := c.start(ctx); err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) (err error) {
+	if c.credentials, err = newCredentials(c.dir); err != nil {
+		return err
+	}
+	if err := c.startEtcd(ctx); err != nil {
+		return err
+	}
+	if c.apiPort, err = FreePort(); err != nil {
+		return err
+	}
+	c.Admin = &rest.Config{
+		Host: "https://127.0.0.1:" + c.apiPort, BearerToken: c.credentials.adminToken, QPS: -1,
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.credentials.certificate},
+	}
+	if c.Client, err = kubernetes.NewForConfig(c.Admin); err != nil {
+		return err
+	}
+	if err := c.startAPIServer(ctx); err != nil {
+		return err
+	}
+	if c.options.ControllerManager {
+		err = c.startComponent(ctx, "kube-controller-manager",
+			"--service-account-private-key-file", c.credentials.signingKeyFile, "--root-ca-file", c.credentials.certificateFile)
+	}
+	if c.options.Scheduler && err == nil {
+		err = c.startComponent(ctx, "kube-scheduler")
+	}
+	return err
+}
+
+// Stop ends every process that was started through the cluster, and removes its files.
+func (c *Cluster) Stop() {
+	c.mu.Lock()
+	cleanups := c.cleanups
+	c.cleanups = nil
+	c.mu.Unlock()
+	for _, cleanup := range slices.Backward(cleanups) {
+		cleanup()
+	}
+}
+
+// OnStop adds to what Stop does. The last added runs first.
+func (c *Cluster) OnStop(cleanup func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cleanups = append(c.cleanups, cleanup)
+}
+
+// NewFile returns an unused path that lasts as long as the cluster.
+func (c *Cluster) NewFile(kind string) string {
+	return filepath.Join(c.dir, fmt.Sprintf("%s-%x", kind, rand.Uint64()))
+}
+
+// Run starts a program that lasts at most as long as the cluster.
+func (c *Cluster) Run(cmd *exec.Cmd) (*proc.Process, error) {
+	p, err := proc.Start(cmd, c.NewFile("log"))
+	if err == nil {
+		c.OnStop(p.Kill)
+	}
+	return p, err
+}
+
+// RestartAPIServer kills the API server, and returns when a new one serves at the same address.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	c.apiServer.Kill()
+	return c.startAPIServer(ctx)
+}
+
+// APIServer is the process, for those who want to pause it.
+func (c *Cluster) APIServer() *proc.Process { return c.apiServer }
+
+// await polls until the process is ready, and explains it if the process exits first.
+func await(ctx context.Context, name string, p *proc.Process, ready func(context.Context) error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, startTimeout, true, func(ctx context.Context) (bool, error) {
+		if p.Exited() {
+			return false, errors.New("it exited")
+		}
+		last = ready(ctx)
+		return last == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("%s did not start: %w; its last output was:\n%s", name, errors.Join(err, last), p.Tail())
+	}
+	return nil
+}
+
+var givenPorts sync.Map
+
+// FreePort picks from below the range that the kernel gives to outgoing connections, so that the port
+// stays free until it is bound, and across a restart.
+func FreePort() (string, error) {
+	var err error
+	for range 100 {
+		port := strconv.Itoa(15000 + rand.IntN(15000))
+		if _, given := givenPorts.LoadOrStore(port, true); given {
+			continue
+		}
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			return port, listener.Close()
+		}
+	}
+	return "", fmt.Errorf("found no free port on loopback: %w", err)
+}

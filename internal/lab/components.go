@@ -1,0 +1,91 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func (c *Cluster) startEtcd(ctx context.Context) error {
+	program, err := c.Assets.Etcd(ctx)
+	if err != nil {
+		return err
+	}
+	port, portErr := FreePort()
+	peerPort, peerErr := FreePort()
+	if err := errors.Join(portErr, peerErr); err != nil {
+		return err
+	}
+	c.etcdURL = "http://127.0.0.1:" + port
+	peerURL := "http://127.0.0.1:" + peerPort
+
+	fmt.Fprintln(c.Assets.Progress, "Starting etcd")
+	etcd, err := c.Run(exec.Command(program, "--data-dir", filepath.Join(c.dir, "etcd"), "--log-level", "warn",
+		"--listen-client-urls", c.etcdURL, "--advertise-client-urls", c.etcdURL,
+		"--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL, "--initial-cluster", "default="+peerURL,
+		"--unsafe-no-fsync="+strconv.FormatBool(!c.options.Durable)))
+	if err != nil {
+		return err
+	}
+	return await(ctx, "etcd", etcd, func(ctx context.Context) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+port)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+}
+
+func (c *Cluster) startAPIServer(ctx context.Context) error {
+	program, err := c.Assets.Kubernetes(ctx, "kube-apiserver")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(c.Assets.Progress, "Starting kube-apiserver")
+	flags := []string{
+		"--etcd-servers", c.etcdURL,
+		"--bind-address", "127.0.0.1", "--secure-port", c.apiPort,
+		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.0.0.0/24",
+		"--tls-cert-file", c.credentials.certificateFile, "--tls-private-key-file", c.credentials.keyFile,
+		"--authorization-mode", "RBAC", "--token-auth-file", c.credentials.tokenFile,
+		"--service-account-issuer", "https://kubernetes.default.svc",
+		"--service-account-key-file", c.credentials.signingKeyFile, "--service-account-signing-key-file", c.credentials.signingKeyFile,
+	}
+	if c.apiServer, err = c.Run(exec.Command(program, append(flags, c.options.APIServerFlags...)...)); err != nil {
+		return err
+	}
+	return await(ctx, "kube-apiserver", c.apiServer, func(ctx context.Context) error {
+		if err := c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
+			return err
+		}
+		_, err := c.Client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
+		return err
+	})
+}
+
+// startComponent counts a component as started when it has taken its own Lease.
+func (c *Cluster) startComponent(ctx context.Context, name string, args ...string) error {
+	program, err := c.Assets.Kubernetes(ctx, name)
+	if err != nil {
+		return err
+	}
+	kubeconfig, err := c.Kubeconfig(c.Admin, "")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(c.Assets.Progress, "Starting "+name)
+	component, err := c.Run(exec.Command(program, append(args, "--kubeconfig", kubeconfig, "--secure-port", "0")...))
+	if err != nil {
+		return err
+	}
+	return await(ctx, name, component, func(ctx context.Context) error {
+		_, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		return err
+	})
+}

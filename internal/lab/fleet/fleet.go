@@ -1,0 +1,172 @@
+// Package fleet runs the replicas of one election as real processes, each behind a relay of its own.
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/tenure/tenure/internal/candidate"
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/ledger"
+	"github.com/tenure/tenure/internal/lab/proc"
+	"github.com/tenure/tenure/internal/lab/relay"
+)
+
+// Lease is the name of every fleet's Lease. Each fleet has a namespace of its own.
+const Lease = "primary"
+
+// Kind is the elector that a replica uses.
+type Kind string
+
+// The kinds of replica.
+const (
+	Library  Kind = "Tenure"
+	Wrapped  Kind = "tenure run"
+	ClientGo Kind = "client-go"
+)
+
+// Timings are an election's L, D and P.
+type Timings struct{ LeaseDuration, RenewDeadline, RetryPeriod time.Duration }
+
+// Defaults are what users get.
+func Defaults() Timings {
+	return Timings{candidate.DefaultLeaseDuration, candidate.DefaultRenewDeadline, candidate.DefaultRetryPeriod}
+}
+
+// Short are for tests: quick, yet with room for a busy machine.
+func Short() Timings { return Timings{5 * time.Second, 3 * time.Second, 500 * time.Millisecond} }
+
+// Flags gives the timings to `tenure run`.
+func (t Timings) Flags() []string {
+	return []string{
+		"--leader-elect-lease-duration=" + t.LeaseDuration.String(),
+		"--leader-elect-renew-deadline=" + t.RenewDeadline.String(),
+		"--leader-elect-retry-period=" + t.RetryPeriod.String(),
+	}
+}
+
+// Programs are the paths of the binaries that replicas run.
+type Programs struct{ Replica, Tenure, Worker string }
+
+// Build brings the programs up to date.
+func Build(ctx context.Context, finder assets.Finder, linking assets.Linking) (p Programs, err error) {
+	if p.Replica, err = finder.Build(ctx, "internal/lab/cmd/replica", linking); err != nil {
+		return p, err
+	}
+	if p.Tenure, err = finder.Build(ctx, "cmd/tenure", linking); err != nil {
+		return p, err
+	}
+	p.Worker, err = finder.Build(ctx, "internal/lab/cmd/worker", assets.Static)
+	return p, err
+}
+
+// Fleet is one election. It is not safe for concurrent use.
+type Fleet struct {
+	Namespace string
+	Ledger    ledger.Ledger
+	Replicas  []*Replica
+
+	cluster  *lab.Cluster
+	programs Programs
+	timings  Timings
+	account  lab.Account
+}
+
+// Replica is one candidate's process.
+type Replica struct {
+	*proc.Process
+	Name, Zone string
+	Kind       Kind
+	Network    *relay.Relay
+}
+
+// New prepares an election with no replicas yet.
+func New(ctx context.Context, cluster *lab.Cluster, programs Programs, timings Timings) (*Fleet, error) {
+	namespace, err := cluster.NewNamespace(ctx)
+	if err != nil {
+		return nil, err
+	}
+	account, err := cluster.NewAccount(ctx, namespace, lab.CandidateRules()...)
+	return &Fleet{
+		Namespace: namespace, Ledger: ledger.Ledger(cluster.NewFile("ledger")),
+		cluster: cluster, programs: programs, timings: timings, account: account,
+	}, err
+}
+
+// Add starts a replica, and returns once it is competing.
+func (f *Fleet) Add(ctx context.Context, kind Kind, zone string) (*Replica, error) {
+	network, config, err := f.cluster.NewRelay(f.account.Config)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := f.cluster.Kubeconfig(config, f.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	r := &Replica{Name: fmt.Sprintf("replica-%d", len(f.Replicas)+1), Zone: zone, Kind: kind, Network: network}
+	if r.Process, err = f.cluster.Run(f.command(r, kubeconfig)); err != nil {
+		return nil, err
+	}
+	f.Replicas = append(f.Replicas, r)
+
+	competing := "watch"
+	if kind == ClientGo {
+		competing = "get"
+	}
+	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		if r.Exited() {
+			return false, fmt.Errorf("%s exited:\n%s", r.Name, r.Tail())
+		}
+		return network.LeaseRequests(competing) > 0, nil
+	})
+	return r, err
+}
+
+func (f *Fleet) command(r *Replica, kubeconfig string) *exec.Cmd {
+	if r.Kind == Wrapped {
+		return exec.Command(f.programs.Tenure, slices.Concat(
+			[]string{"run", "--kubeconfig", kubeconfig, "--lease", Lease, "--identity", r.Name, "--label", corev1.LabelTopologyZone + "=" + r.Zone},
+			f.timings.Flags(), []string{"--", f.programs.Worker, string(f.Ledger)})...)
+	}
+	spec, _ := json.Marshal(Spec{ // Strings and numbers always encode.
+		Kind: r.Kind, Kubeconfig: kubeconfig, Namespace: f.Namespace, Name: r.Name, Zone: r.Zone, Ledger: f.Ledger, Timings: f.timings,
+	})
+	return exec.Command(f.programs.Replica, string(spec))
+}
+
+// Populate adds replicas of one kind, in the zones a, b, c and so on, and waits for one to lead.
+func (f *Fleet) Populate(ctx context.Context, kind Kind, count int) (leader *Replica, err error) {
+	for i := range count {
+		if _, err := f.Add(ctx, kind, string(rune('a'+i))); err != nil {
+			return nil, err
+		}
+	}
+	leader, _, err = f.AwaitTerm(ctx, 1)
+	return leader, err
+}
+
+// AwaitTerm waits for the nth spell of work, counting from 1, and returns it with its replica.
+func (f *Fleet) AwaitTerm(ctx context.Context, n int) (*Replica, ledger.Spell, error) {
+	spells, err := f.Ledger.Await(ctx, n)
+	if err != nil {
+		return nil, ledger.Spell{}, err
+	}
+	spell := spells[n-1]
+	return f.Replicas[slices.IndexFunc(f.Replicas, func(r *Replica) bool { return r.Name == spell.Worker })], spell, nil
+}
+
+// Stop kills every replica.
+func (f *Fleet) Stop() {
+	for _, r := range f.Replicas {
+		r.Kill()
+		r.Network.Close()
+	}
+}

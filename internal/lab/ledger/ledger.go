@@ -1,0 +1,122 @@
+// Package ledger lets overlap be judged from outside the election.
+//
+// Work appends the time to a shared file for as long as it runs. Nothing here knows what a Lease is,
+// so the verdict does not rest on the code under test.
+package ledger
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/clock"
+)
+
+// resolution is the time between entries, and so how much of a killed worker's spell can go unseen.
+const resolution = 10 * time.Millisecond
+
+// Ledger is the path of the file, which need not exist yet.
+type Ledger string
+
+// Work writes entries under the worker's name until ctx ends, and a last one then.
+func (l Ledger) Work(ctx context.Context, worker string, token int64) error {
+	file, err := os.OpenFile(string(l), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	ticker := time.NewTicker(resolution)
+	defer ticker.Stop()
+
+	for start := clock.Now(); ; {
+		last := ctx.Err() != nil
+		// One write to a file in append mode is never interleaved with another.
+		if _, err := fmt.Fprintf(file, "%q %d %d %d\n", worker, token, start, clock.Now()); err != nil || last {
+			return err
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Spell is one call of Work, as far as it has got.
+type Spell struct {
+	Worker     string
+	Token      int64
+	Start, End clock.Instant
+}
+
+// Spells are in order of their start.
+type Spells []Spell
+
+// Read returns all the work so far.
+func (l Ledger) Read() (Spells, error) {
+	text, err := os.ReadFile(string(l))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	// A line without its end is still being written.
+	text = text[:bytes.LastIndexByte(text, '\n')+1]
+
+	// Only the last entry of each spell is parsed, which keeps polling a long ledger cheap.
+	latest := map[string][]byte{}
+	for line := range bytes.Lines(text) {
+		latest[string(line[:bytes.LastIndexByte(line, ' ')+1])] = line
+	}
+
+	var spells Spells
+	for _, entry := range latest {
+		var s Spell
+		if _, err := fmt.Sscanf(string(entry), "%q %d %d %d\n", &s.Worker, &s.Token, &s.Start, &s.End); err != nil {
+			return nil, fmt.Errorf("the ledger %s has the damaged line %q: %w", l, entry, err)
+		}
+		spells = append(spells, s)
+	}
+	slices.SortFunc(spells, func(a, b Spell) int { return cmp.Compare(a.Start, b.Start) })
+	return spells, nil
+}
+
+// Await returns the spells once there are at least n.
+func (l Ledger) Await(ctx context.Context, n int) (Spells, error) {
+	for {
+		spells, err := l.Read()
+		if err != nil || len(spells) >= n {
+			return spells, err
+		}
+		select {
+		case <-ctx.Done():
+			return spells, fmt.Errorf("waiting for spell %d of work, after %v: %w", n, spells, ctx.Err())
+		case <-time.After(5 * resolution):
+		}
+	}
+}
+
+// Overlap is a time in which two spells both ran.
+type Overlap struct {
+	Earlier, Later Spell
+	Length         time.Duration
+}
+
+// Overlaps returns every pair of spells that ran at once.
+func (spells Spells) Overlaps() []Overlap {
+	var overlaps []Overlap
+	for i, earlier := range spells {
+		for _, later := range spells[i+1:] {
+			if later.Start < earlier.End {
+				overlaps = append(overlaps, Overlap{earlier, later, min(earlier.End, later.End).Sub(later.Start)})
+			}
+		}
+	}
+	return overlaps
+}
+
+// Last returns the spell that started last.
+func (spells Spells) Last() Spell { return spells[len(spells)-1] }
