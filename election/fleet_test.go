@@ -1,0 +1,92 @@
+package election_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/fleet"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+var programs = sync.OnceValues(func() (fleet.Programs, error) {
+	return fleet.Build(context.Background(), assets.Finder{Progress: io.Discard}, assets.Race)
+})
+
+func newFleet(t *testing.T, cluster *lab.Cluster, timings fleet.Timings) *fleet.Fleet {
+	t.Helper()
+	f := labtest.Must(fleet.New(t.Context(), cluster, labtest.Must(programs())(t), timings))(t)
+	t.Cleanup(func() {
+		f.Stop()
+		labtest.RequireOneAtATime(t, labtest.Must(f.Ledger.Read())(t))
+		if t.Failed() {
+			for _, r := range f.Replicas {
+				t.Logf("%s (%s):\n%s", r.Name, r.Kind, r.Output())
+			}
+		}
+	})
+	return f
+}
+
+func TestMixedFleets(t *testing.T) {
+	labtest.Must(programs())(t)
+	for _, pair := range [][2]fleet.Kind{
+		{fleet.Library, fleet.ClientGo}, {fleet.ClientGo, fleet.Library}, {fleet.Wrapped, fleet.ClientGo}, {fleet.ClientGo, fleet.Wrapped},
+	} {
+		for _, fault := range fleet.Faults() {
+			t.Run(fmt.Sprintf("%s %s beside %s", pair[0], fault.Name, pair[1]), func(t *testing.T) {
+				t.Parallel()
+				ctx, f := labtest.Context(t), newFleet(t, labtest.Shared(t), short)
+				leader := labtest.Must(f.Populate(ctx, pair[0], 1))(t)
+				standby := labtest.Must(f.Add(ctx, pair[1], "b"))(t)
+				time.Sleep(short.LeaseDuration + time.Second)
+				labtest.Equal(t, "spells before the fault", len(labtest.Must(f.Ledger.Read())(t)), 1)
+
+				fault.Inflict(leader)
+				successor, _, err := f.AwaitTerm(ctx, 2)
+				labtest.Check(t, err)
+				labtest.Equal(t, "successor", successor.Name, standby.Name)
+				time.Sleep(short.RetryPeriod) // Any overlap needs a moment to reach the ledger.
+			})
+		}
+	}
+}
+
+func TestNobodyExitsWhenTheAPIServerStallsOrRestarts(t *testing.T) {
+	labtest.Must(programs())(t)
+	l := labtest.Private(t, lab.Options{})
+	t.Parallel()
+	f := newFleet(t, l.Cluster, fleet.Defaults())
+	labtest.Must(f.Populate(labtest.Context(t), fleet.Library, 2))(t)
+	labtest.Must(f.Add(labtest.Context(t), fleet.Wrapped, "c"))(t)
+
+	oneLeadsAndNoneExited := func() {
+		t.Helper()
+		var before int
+		labtest.Eventually(t, "work goes on", func() bool {
+			spells := labtest.Must(f.Ledger.Read())(t)
+			before = len(spells)
+			time.Sleep(100 * time.Millisecond)
+			return labtest.Must(f.Ledger.Read())(t)[before-1].End > spells.Last().End
+		})
+		for _, r := range f.Replicas {
+			labtest.Equal(t, r.Name+" exited", r.Exited(), false)
+		}
+	}
+
+	l.APIServer().Signal(syscall.SIGSTOP)
+	time.Sleep(40 * time.Second)
+	l.APIServer().Signal(syscall.SIGCONT)
+	oneLeadsAndNoneExited()
+	labtest.Equal(t, "spells", len(labtest.Must(f.Ledger.Read())(t)), 2)
+
+	labtest.Check(t, l.RestartAPIServer(t.Context()))
+	time.Sleep(fleet.Defaults().RenewDeadline)
+	oneLeadsAndNoneExited()
+}

@@ -1,0 +1,122 @@
+package election_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/lab/fleet"
+	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/relay"
+	"github.com/tenure/tenure/internal/lab/rival"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// clientGo starts a stock candidate, and returns its network and a channel that is closed when it leads.
+func (a *arena) clientGo(identity string) (*relay.Relay, <-chan struct{}) {
+	network, config := a.Relay(a.account.Config)
+	leading := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		err := rival.Run(a.T.Context(), config, fleet.Spec{Namespace: a.Namespace, Name: identity, Timings: short}, func(ctx context.Context) {
+			close(leading)
+			if err := a.ledger.Work(ctx, identity, 0); err != nil {
+				a.T.Error(err)
+			}
+		})
+		if err != nil {
+			a.T.Error(err)
+		}
+	})
+	a.T.Cleanup(running.Wait)
+	return network, leading
+}
+
+func TestClientGoUnderTheHoldersIdentityIsForeign(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("pod-0")
+	standby := a.standby("standby")
+
+	// The pod is replaced by one of an older image. client-go takes a Lease in its own name at once.
+	leader.network.Drop()
+	leader.shutDown()
+	network, leading := a.clientGo("pod-0")
+	labtest.Receive(t, "client-go to lead", leading)
+	lease := a.Lease(leaseName)
+	last, _ := stamp.Read(lease)
+	labtest.Equal(t, "the stamp matches", last.Matches(lease), false)
+
+	// It works on past the duration, so a standby that took it for Tenure would overlap with it.
+	network.Drop()
+	standby.awaitTerm()
+}
+
+func TestClientGoTakingTheIdentityOfALiveHolderEndsItsTerm(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("pod-0", glacial)
+	// client-go starts work without any wait here, which no holder can prevent. It is kept off the ledger.
+	go func() {
+		_ = rival.Run(t.Context(), a.account.Config, fleet.Spec{Namespace: a.Namespace, Name: "pod-0", Timings: short}, func(context.Context) {})
+	}()
+	labtest.ErrorIs(t, leader.awaitCause(), election.ErrDeposed)
+	leader.log.Await(t, "another process uses the same identity")
+}
+
+// blank writes what client-go's late release writes.
+func (a *arena) blank() {
+	a.Edit(leaseName, func(lease *coordinationv1.Lease) {
+		now := metav1.Now()
+		lease.Spec = resourcelock.LeaderElectionRecordToLeaseSpec(&resourcelock.LeaderElectionRecord{LeaseDurationSeconds: 1, RenewTime: now, AcquireTime: now})
+	})
+}
+
+func TestABlankedTermCountsAsSilent(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("leader", lingering())
+	standby := a.standby("standby")
+
+	leader.network.Drop()
+	a.blank()
+	newcomer := a.start("newcomer")
+	labtest.Eventually(t, "someone leads", func() bool { return standby.Leading() || newcomer.Leading() })
+}
+
+func TestAHolderThatIsBlankedStopsAndCompetes(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("leader")
+	a.blank()
+	labtest.ErrorIs(t, leader.awaitCause(), election.ErrDeposed)
+	leader.awaitTerm()
+}
+
+func TestTheWaitsAfterAForeignHolderCanBeSet(t *testing.T) {
+	for name, c := range map[string]struct {
+		holder string
+		set    func(*election.Config, time.Duration)
+	}{
+		"silence": {"other", func(c *election.Config, wait time.Duration) { c.ForeignSilenceWait = wait }},
+		"release": {"", func(c *election.Config, wait time.Duration) { c.ForeignReleaseWait = wait }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := newArena(t)
+			record := &resourcelock.LeaderElectionRecord{HolderIdentity: c.holder, LeaseDurationSeconds: 1, RenewTime: metav1.Now()}
+			labtest.Must(a.Leases.Create(t.Context(), &coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Name: leaseName}, Spec: resourcelock.LeaderElectionRecordToLeaseSpec(record),
+			}, metav1.CreateOptions{}))(t)
+
+			patient := a.start("patient", func(r *replica) { c.set(&r.config, time.Hour) })
+			time.Sleep(2 * short.LeaseDuration)
+			patient.neverLed()
+			a.leader("hasty", func(r *replica) {
+				r.config.LeaseDuration, r.config.RenewDeadline, r.config.RetryPeriod = 10*time.Minute+time.Second, 10*time.Minute, 3*time.Minute
+				c.set(&r.config, time.Second)
+			})
+		})
+	}
+}

@@ -1,0 +1,82 @@
+package election_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	"go.uber.org/goleak"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+func TestEventsAreWordedAsClientGos(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("leader")
+	leader.network.Drop()
+	labtest.ErrorIs(t, leader.awaitCause(), election.ErrExpired)
+	leader.network.Heal()
+	leader.awaitTerm()
+	leader.shutDown()
+
+	events := labtest.Must(a.Client.CoreV1().Events(a.Namespace).List(t.Context(), metav1.ListOptions{
+		FieldSelector: "reason=LeaderElection,involvedObject.kind=Lease,involvedObject.uid=" + string(a.Lease(leaseName).UID),
+	}))(t)
+	var messages []string
+	for _, event := range events.Items {
+		messages = append(messages, event.Message)
+	}
+	slices.Sort(messages)
+	labtest.Equal(t, "events", slices.Compact(messages), []string{"leader became leader", "leader stopped leading"})
+}
+
+func TestCallbacksTellWhatHappened(t *testing.T) {
+	a := newArena(t)
+	holders, tokens, causes := make(chan string, 10), make(chan int64, 10), make(chan error, 10)
+	var verbs []string
+	leader, _ := a.leader("leader", glacial)
+	standby := a.standby("standby", glacial, func(r *replica) {
+		r.config.OnHolder = func(holder election.Holder) { holders <- holder.Identity }
+		r.config.Metrics = election.Metrics{
+			TermStarted: func(token int64) { tokens <- token },
+			TermEnded:   func(cause error) { causes <- cause },
+			Request:     func(verb string, _ time.Duration, _ error) { verbs = append(verbs, verb) },
+		}
+	})
+	leader.shutDown()
+	term := standby.awaitTerm()
+	standby.shutDown()
+
+	for _, want := range []string{"leader", "", "standby", ""} {
+		labtest.Equal(t, "holder", labtest.Receive(t, "a holder", holders), want)
+	}
+	labtest.Equal(t, "token", labtest.Receive(t, "a token", tokens), term.Token())
+	labtest.ErrorIs(t, labtest.Receive(t, "a cause", causes), context.Canceled)
+	labtest.Equal(t, "the first request", verbs[0], "get")
+}
+
+func TestAStuckLoggerOrCallbackDelaysNothing(t *testing.T) {
+	a := newArena(t)
+	leader, term := a.leader("leader", func(r *replica) {
+		r.config.Logger = funcr.New(func(string, string) { <-t.Context().Done() }, funcr.Options{})
+		r.config.OnHolder = func(election.Holder) { <-t.Context().Done() }
+	})
+	leader.keeps(term)
+	leader.network.Drop()
+	labtest.ErrorIs(t, leader.awaitCause(), election.ErrExpired)
+}
+
+func TestRunLeavesNoGoroutineOrSocket(t *testing.T) {
+	a := arenaIn(labtest.In(t, labtest.Shared(t)))
+	elector := labtest.Must(election.New(a.account.Config, election.Config{Namespace: a.Namespace, Name: leaseName, Logger: labtest.NewLog(t).Logger}))(t)
+	// An open socket would show as its reader.
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	labtest.Check(t, elector.Run(t.Context(), func(context.Context, *election.Term) error {
+		time.Sleep(200 * time.Millisecond)
+		return nil
+	}))
+}

@@ -1,0 +1,128 @@
+package election_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+func TestAReleaseIsTakenAtOnce(t *testing.T) {
+	a := newArena(t)
+	leader, term := a.leader("leader", glacial)
+	standby := a.standby("standby", glacial)
+
+	leader.shutDown()
+	labtest.ErrorIs(t, leader.awaitCause(), context.Canceled)
+	labtest.Equal(t, "the old term is valid", term.Valid(), false)
+	standby.awaitTerm()
+	labtest.Equal(t, "transitions", *a.Lease(leaseName).Spec.LeaseTransitions, 1)
+}
+
+func TestRenewalsGoOnWhileTheWorkDrains(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("leader", draining(func(term *election.Term) error {
+		time.Sleep(2 * short.LeaseDuration)
+		if !term.Valid() {
+			return errors.New("the term ended during the drain")
+		}
+		return nil
+	}))
+	leader.shutDown()
+	labtest.Equal(t, "holder", a.holder(), "")
+}
+
+func TestAStandbyWaitsOutALongDrain(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("leader", draining(func(*election.Term) error {
+		time.Sleep(2 * short.LeaseDuration)
+		return nil
+	}))
+	standby := a.standby("standby")
+	leader.shutDown()
+	standby.awaitTerm()
+}
+
+func stuck(t *testing.T) option {
+	return draining(func(*election.Term) error {
+		<-t.Context().Done()
+		return nil
+	})
+}
+
+func TestADrainThatTimesOutIsAnOverrunAndNoRelease(t *testing.T) {
+	a := newArena(t)
+	leader, term := a.leader("leader", stuck(t), func(r *replica) { r.config.DrainTimeout = time.Second })
+	labtest.Check(t, leader.Check(nil))
+
+	leader.stop()
+	labtest.ErrorIs(t, leader.awaitResult(), election.ErrOverrun)
+	labtest.Equal(t, "holder", a.holder(), "leader")
+	labtest.Equal(t, "the term is valid", term.Valid(), false)
+	labtest.ErrorIs(t, leader.Check(nil), election.ErrOverrun)
+	labtest.ErrorIs(t, leader.Run(t.Context(), func(context.Context, *election.Term) error { return nil }), election.ErrOverrun)
+}
+
+func TestAnOverrunIsReportedBeforeAStandbyCanLead(t *testing.T) {
+	a := newArena(t)
+	exited, exit := context.WithCancel(t.Context())
+	defer exit()
+	leader, _ := a.leader("leader", func(r *replica) { r.config.LeaseDuration = 8 * time.Second },
+		draining(func(*election.Term) error {
+			<-exited.Done()
+			return nil
+		}))
+	standby := a.standby("standby")
+
+	leader.network.Drop()
+	labtest.ErrorIs(t, leader.awaitResult(), election.ErrOverrun)
+	exit()
+	standby.awaitTerm()
+}
+
+func TestRunReturnsTheResultOfWorkThatEndsInItsTerm(t *testing.T) {
+	a := newArena(t)
+	r := a.prepare("only", glacial)
+	// The same Elector can run again afterwards.
+	for _, want := range []error{nil, errors.New("the job failed"), context.Canceled} {
+		got := r.Run(labtest.Context(t), func(context.Context, *election.Term) error { return want })
+		labtest.Equal(t, "result", got, want)
+		labtest.Equal(t, "holder", a.holder(), "")
+	}
+	labtest.Equal(t, "transitions", *a.Lease(leaseName).Spec.LeaseTransitions, 2)
+}
+
+func TestRunReturnsAnErrorFromTheDrainButNotTheCancellation(t *testing.T) {
+	failure := errors.New("could not flush")
+	for name, c := range map[string]struct{ returned, want error }{
+		"failure":      {failure, failure},
+		"cancellation": {context.Canceled, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := newArena(t)
+			leader, _ := a.leader("leader", draining(func(*election.Term) error { return c.returned }))
+			leader.stop()
+			labtest.Equal(t, "result", leader.awaitResult(), c.want)
+			labtest.Equal(t, "holder", a.holder(), "")
+		})
+	}
+}
+
+func TestAStandbyLeavesWithoutWriting(t *testing.T) {
+	a := newArena(t)
+	a.leader("leader", glacial)
+	standby := a.standby("standby", glacial)
+	standby.network.Freeze()
+	standby.shutDown()
+	labtest.Equal(t, "writes", standby.network.LeaseRequests("create", "update"), 0)
+}
+
+func TestASecondRunIsRefused(t *testing.T) {
+	a := newArena(t)
+	leader, _ := a.leader("leader")
+	err := leader.Run(t.Context(), func(context.Context, *election.Term) error { return nil })
+	labtest.Contains(t, err.Error(), "already running")
+}
