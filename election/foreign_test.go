@@ -11,12 +11,16 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/lab/contender"
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
 	"github.com/tenure/tenure/internal/lab/relay"
-	"github.com/tenure/tenure/internal/lab/rival"
 	"github.com/tenure/tenure/internal/stamp"
 )
+
+func (a *arena) clientGoSpec(identity string) fleet.Spec {
+	return fleet.Spec{Kind: fleet.ClientGo, Namespace: a.Namespace, Lease: leaseName, Name: identity, Timings: short}
+}
 
 // clientGo starts a stock candidate, and returns its network and a channel that is closed when it leads.
 func (a *arena) clientGo(identity string) (*relay.Relay, <-chan struct{}) {
@@ -24,7 +28,7 @@ func (a *arena) clientGo(identity string) (*relay.Relay, <-chan struct{}) {
 	leading := make(chan struct{})
 	var running sync.WaitGroup
 	running.Go(func() {
-		err := rival.Run(a.T.Context(), config, fleet.Spec{Namespace: a.Namespace, Name: identity, Timings: short}, func(ctx context.Context) {
+		err := contender.Run(a.T.Context(), config, a.clientGoSpec(identity), func(ctx context.Context, _ int64) {
 			close(leading)
 			if err := a.ledger.Work(ctx, identity, 0); err != nil {
 				a.T.Error(err)
@@ -62,7 +66,7 @@ func TestClientGoTakingTheIdentityOfALiveHolderEndsItsTerm(t *testing.T) {
 	leader, _ := a.leader("pod-0", glacial)
 	// client-go starts work without any wait here, which no holder can prevent. It is kept off the ledger.
 	go func() {
-		_ = rival.Run(t.Context(), a.account.Config, fleet.Spec{Namespace: a.Namespace, Name: "pod-0", Timings: short}, func(context.Context) {})
+		_ = contender.Run(t.Context(), a.account.Config, a.clientGoSpec("pod-0"), func(context.Context, int64) {})
 	}()
 	labtest.ErrorIs(t, leader.awaitCause(), election.ErrDeposed)
 	leader.log.Await(t, "another process uses the same identity")

@@ -136,6 +136,8 @@ func (s *Supervisor) Close() {
 func (s *Supervisor) send(o order) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// A keeper that someone has stopped would miss its deadline.
+	_ = s.keeper.Process.Signal(syscall.SIGCONT)
 	_ = s.orders.Encode(o) // Only a dead keeper fails this, and its reports end too.
 }
 

@@ -3,7 +3,6 @@ package fleet
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -136,10 +135,10 @@ func (f *Fleet) command(r *Replica, kubeconfig string) *exec.Cmd {
 			[]string{"run", "--kubeconfig", kubeconfig, "--lease", Lease, "--identity", r.Name, "--label", corev1.LabelTopologyZone + "=" + r.Zone},
 			f.timings.Flags(), []string{"--", f.programs.Worker, string(f.Ledger)})...)
 	}
-	spec, _ := json.Marshal(Spec{ // Strings and numbers always encode.
-		Kind: r.Kind, Kubeconfig: kubeconfig, Namespace: f.Namespace, Name: r.Name, Zone: r.Zone, Ledger: f.Ledger, Timings: f.timings,
-	})
-	return exec.Command(f.programs.Replica, string(spec))
+	return exec.Command(f.programs.Replica, Spec{
+		Kind: r.Kind, Kubeconfig: kubeconfig, Namespace: f.Namespace, Lease: Lease,
+		Name: r.Name, Zone: r.Zone, Ledger: f.Ledger, Timings: f.timings,
+	}.Argument())
 }
 
 // Populate adds replicas of one kind, in the zones a, b, c and so on, and waits for one to lead.
@@ -159,8 +158,7 @@ func (f *Fleet) AwaitTerm(ctx context.Context, n int) (*Replica, ledger.Spell, e
 	if err != nil {
 		return nil, ledger.Spell{}, err
 	}
-	spell := spells[n-1]
-	return f.Replicas[slices.IndexFunc(f.Replicas, func(r *Replica) bool { return r.Name == spell.Worker })], spell, nil
+	return f.replicaOf(spells[n-1]), spells[n-1], nil
 }
 
 // Stop kills every replica.

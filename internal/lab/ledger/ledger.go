@@ -21,6 +21,9 @@ import (
 // resolution is the time between entries, and so how much of a killed worker's spell can go unseen.
 const resolution = 10 * time.Millisecond
 
+// stillness is how long a spell must go without an entry to count as over.
+const stillness = 100 * resolution
+
 // Ledger is the path of the file, which need not exist yet.
 type Ledger string
 
@@ -95,6 +98,25 @@ func (l Ledger) Await(ctx context.Context, n int) (Spells, error) {
 		case <-ctx.Done():
 			return spells, fmt.Errorf("waiting for spell %d of work, after %v: %w", n, spells, ctx.Err())
 		case <-time.After(5 * resolution):
+		}
+	}
+}
+
+// AwaitEnd returns the nth spell, counting from 1, once it has stopped growing.
+func (l Ledger) AwaitEnd(ctx context.Context, n int) (Spell, error) {
+	for {
+		now := clock.Now()
+		spells, err := l.Await(ctx, n)
+		if err != nil {
+			return Spell{}, err
+		}
+		if now.Sub(spells[n-1].End) > stillness {
+			return spells[n-1], nil
+		}
+		select {
+		case <-ctx.Done():
+			return Spell{}, fmt.Errorf("waiting for the end of %+v: %w", spells[n-1], ctx.Err())
+		case <-time.After(stillness / 4):
 		}
 	}
 }

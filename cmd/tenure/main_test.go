@@ -1,0 +1,91 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/fleet"
+	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/ledger"
+	"github.com/tenure/tenure/internal/lab/proc"
+	"github.com/tenure/tenure/internal/lab/relay"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m) }
+
+var short = fleet.Short()
+
+// stage is one test's namespace, with the real binary to run in it. Whatever else a test checks, it
+// fails if work on its ledger ever overlapped.
+type stage struct {
+	*labtest.Lab
+	tenure, worker string
+	account        lab.Account
+	ledger         ledger.Ledger
+}
+
+func newStage(t *testing.T) *stage {
+	t.Helper()
+	s := &stage{tenure: labtest.Program(t, "cmd/tenure", assets.Race), worker: labtest.Program(t, "internal/lab/cmd/worker", assets.Static)}
+	s.Lab = labtest.New(t)
+	s.account, s.ledger = s.Account(lab.CandidateRules()...), ledger.Ledger(s.NewFile("ledger"))
+	t.Cleanup(func() { labtest.RequireOneAtATime(t, labtest.Must(s.ledger.Read())(t)) })
+	return s
+}
+
+// command is a running tenure, behind a relay of its own.
+type command struct {
+	*proc.Process
+	t       *testing.T
+	network *relay.Relay
+}
+
+func (s *stage) start(args ...string) command {
+	s.T.Helper()
+	network, config := s.Relay(s.account.Config)
+	cmd := exec.Command(s.tenure, args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+labtest.Must(s.Kubeconfig(config, s.Namespace))(s.T),
+		"WORKER="+s.worker, "LEDGER="+string(s.ledger), "HOME="+filepath.Dir(string(s.ledger)))
+	c := s.watchOver(cmd)
+	c.network = network
+	return c
+}
+
+func (s *stage) watchOver(cmd *exec.Cmd) command {
+	s.T.Helper()
+	c := command{Process: labtest.Must(s.Run(cmd))(s.T), t: s.T}
+	s.T.Cleanup(func() {
+		c.Kill()
+		if output := c.Output(); s.T.Failed() || strings.Contains(output, "DATA RACE") {
+			s.T.Errorf("%v:\n%s", cmd.Args, output)
+		}
+	})
+	return c
+}
+
+// run starts `tenure run` with a shell script as its program.
+func (s *stage) run(script string, flags ...string) command {
+	s.T.Helper()
+	return s.start(slices.Concat([]string{"run", "--lease", fleet.Lease}, short.Flags(), flags, []string{"--", "sh", "-c", script})...)
+}
+
+func (s *stage) awaitSpell(n int) ledger.Spell {
+	s.T.Helper()
+	return labtest.Must(s.ledger.Await(labtest.Context(s.T), n))(s.T)[n-1]
+}
+
+func (c command) says(text string) {
+	c.t.Helper()
+	labtest.Eventually(c.t, "it says "+text, func() bool { return strings.Contains(c.Output(), text) })
+}
+
+func (c command) exitsWith(code int) {
+	c.t.Helper()
+	labtest.Equal(c.t, "exit code", labtest.Must(c.Wait(labtest.Context(c.t)))(c.t), code)
+}

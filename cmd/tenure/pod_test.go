@@ -1,0 +1,69 @@
+//go:build linux
+
+package main
+
+import (
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/fleet"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+// inPod gives the command what a container has: its own PID 1 and /proc, and a service account's files.
+const inPod = `set -e
+mount -t proc proc /proc
+mount -t tmpfs tmpfs /var/run
+mkdir -p /var/run/secrets/kubernetes.io
+cp -r "$ACCOUNT" /var/run/secrets/kubernetes.io/serviceaccount
+exec "$@"`
+
+func TestAsPID1OfAPodWithACopiedBinary(t *testing.T) {
+	static := labtest.Program(t, "cmd/tenure", assets.Static)
+	s := newStage(t)
+	shared, account := t.TempDir(), t.TempDir()
+	labtest.Equal(t, "output of copy", string(labtest.Must(exec.Command(static, "copy", shared).CombinedOutput())(t)), "")
+	for name, text := range map[string]string{"token": s.account.Config.BearerToken, "ca.crt": string(s.Admin.CAData), "namespace": s.Namespace} {
+		labtest.Check(t, os.WriteFile(filepath.Join(account, name), []byte(text), 0o600))
+	}
+	server := labtest.Must(url.Parse(s.Admin.Host))(t)
+
+	cmd := exec.Command("sh", "-c", inPod, "sh", filepath.Join(shared, "tenure"), "run", "--lease", fleet.Lease, "--",
+		"sh", "-c", `(sleep 0.1 &); sleep 0.5; echo "PID 1 is $(cat /proc/1/comm)"; `+work)
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + shared, "ACCOUNT=" + account, "WORKER=" + s.worker, "LEDGER=" + string(s.ledger),
+		"KUBERNETES_SERVICE_HOST=" + server.Hostname(), "KUBERNETES_SERVICE_PORT=" + server.Port(),
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID | syscall.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	c := s.watchOver(cmd)
+	spell := s.awaitSpell(1)
+	c.says("PID 1 is tenure")
+	labtest.Equal(t, "holder", *s.Lease(fleet.Lease).Spec.HolderIdentity, spell.Worker)
+	labtest.Equal(t, "the identity starts with the host name", strings.HasPrefix(spell.Worker, labtest.Must(os.Hostname())(t)+"_"), true)
+
+	keeper := c.keeper().Pid
+	labtest.Eventually(t, "the orphan is reaped", func() bool {
+		children := 0
+		for _, process := range labtest.Must(procfs.AllProcs())(t) {
+			if stat, err := process.Stat(); err == nil && (stat.PPID == c.PID() || stat.PPID == keeper) {
+				children++
+			}
+		}
+		return children == 2
+	})
+	c.Signal(syscall.SIGTERM)
+	c.exitsWith(0)
+	labtest.Equal(t, "holder", *s.Lease(fleet.Lease).Spec.HolderIdentity, "")
+}

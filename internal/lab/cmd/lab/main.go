@@ -1,0 +1,62 @@
+// Command lab runs the demo or the benchmarks on a control plane of its own.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/bench"
+	"github.com/tenure/tenure/internal/lab/demo"
+	"github.com/tenure/tenure/internal/lab/fleet"
+)
+
+// timeLimit leaves room for the first run's builds.
+const timeLimit = 90 * time.Minute
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) (err error) {
+	// A closed pipe is caught too, or `make demo | head` would leave the lab's files behind.
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	ctx, cancel := context.WithTimeout(signalled, timeLimit)
+	defer cancel()
+
+	switch {
+	case len(args) == 1 && args[0] == "demo":
+		err = runDemo(ctx)
+	case len(args) > 0 && args[0] == "bench":
+		err = bench.Run(ctx, args[1:], os.Stdout, os.Stderr)
+	default:
+		err = errors.New("say `lab demo`, or `lab bench [NAME...]`")
+	}
+	if signalled.Err() != nil {
+		return errors.New("interrupted; everything that was started has been stopped")
+	}
+	return err
+}
+
+func runDemo(ctx context.Context) error {
+	cluster, err := lab.Start(ctx, lab.Options{Durable: true, Progress: os.Stderr})
+	if err != nil {
+		return err
+	}
+	defer cluster.Stop()
+	programs, err := fleet.Build(ctx, cluster.Assets, assets.Static)
+	if err != nil {
+		return err
+	}
+	return demo.Election(ctx, cluster, programs, fleet.Defaults(), os.Stdout)
+}

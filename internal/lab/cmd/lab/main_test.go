@@ -1,0 +1,53 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/proc"
+)
+
+func TestNothingOutlivesAnInterruptedDemo(t *testing.T) {
+	program := labtest.Program(t, "internal/lab/cmd/lab", assets.Static)
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
+		scratch := t.TempDir()
+		cmd := exec.Command(program, "demo")
+		cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
+		demo := labtest.Must(proc.Start(cmd, filepath.Join(t.TempDir(), "log")))(t)
+		t.Cleanup(demo.Kill)
+		// The first run on a machine has programs to build, and the demo bounds its own time.
+		for strings.Count(demo.Output(), " leads\n") < 2 {
+			if demo.Exited() {
+				t.Fatal(demo.Output())
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		labtest.Equal(t, "etcd, the API server and the replicas", usersOf(t, scratch), 8)
+
+		demo.Signal(signal)
+		labtest.Must(demo.Wait(labtest.Context(t)))(t)
+		labtest.Eventually(t, "its processes are gone", func() bool { return usersOf(t, scratch) == 0 })
+		if signal == syscall.SIGINT {
+			labtest.Equal(t, "files left", len(labtest.Must(os.ReadDir(scratch))(t)), 0)
+		}
+	}
+}
+
+// usersOf counts the processes whose command line names the folder.
+func usersOf(t *testing.T, dir string) (count int) {
+	for _, process := range labtest.Must(procfs.AllProcs())(t) {
+		if words, _ := process.CmdLine(); strings.Contains(strings.Join(words, " "), dir) {
+			count++
+		}
+	}
+	return count
+}
