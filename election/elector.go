@@ -74,7 +74,7 @@ func (e *Elector) Run(ctx context.Context, work func(ctx context.Context, term *
 		return e.about(ErrOverrun)
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // The end of ctx is how a caller asks Run to stop.
+		return nil
 	}
 	return newRun(ctx, e, work).loop()
 }

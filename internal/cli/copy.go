@@ -47,7 +47,7 @@ func copySelf(target string) error {
 	if err != nil {
 		return err
 	}
-	self, err := os.Open(path)
+	self, err := os.Open(path) //nolint:gosec // It is this program.
 	if err != nil {
 		return err
 	}

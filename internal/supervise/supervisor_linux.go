@@ -125,7 +125,7 @@ func (s *Supervisor) Signal(signal os.Signal) bool {
 // Close ends the keeper, which kills whatever still runs.
 func (s *Supervisor) Close() {
 	s.stopReaper()
-	s.ordersPipe.Close()
+	_ = s.ordersPipe.Close()
 	select {
 	case <-s.lost:
 	case <-time.After(time.Second):

@@ -135,7 +135,7 @@ func lock(ctx context.Context, dir string) (unlock func(), err error) {
 	}
 	for err = syscall.EWOULDBLOCK; err == syscall.EWOULDBLOCK; { //nolint:errorlint // It is a bare errno.
 		if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
-			return func() { file.Close() }, nil
+			return func() { _ = file.Close() }, nil
 		}
 		select {
 		case <-ctx.Done():
@@ -143,7 +143,7 @@ func lock(ctx context.Context, dir string) (unlock func(), err error) {
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
-	file.Close()
+	_ = file.Close()
 	return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
 }
 
