@@ -24,7 +24,7 @@ test:
 lint: bin/golangci-lint
 	bin/golangci-lint run ./...
 	go vet ./...
-	GOOS=darwin go vet ./election ./cmd/tenure
+	GOOS=darwin go vet ./election ./heartbeat ./cmd/tenure
 	go mod tidy -diff
 
 # Rewrites every generated file. `make lint` fails when one is out of date.

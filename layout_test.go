@@ -16,6 +16,7 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 	}
 	for pkg, forbidden := range map[string][]string{
 		"./election":   notForLibraries,
+		"./heartbeat":  notForLibraries,
 		"./cmd/tenure": {module + "internal/lab", module + "internal/sim", "sigs.k8s.io/controller-runtime/pkg/envtest"},
 	} {
 		for dependency := range strings.Lines(goList(t, "-deps", pkg)) {
@@ -29,7 +30,7 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 }
 
 func TestStateMachinesImportNoIO(t *testing.T) {
-	for _, pkg := range []string{"./internal/candidate"} {
+	for _, pkg := range []string{"./internal/candidate", "./internal/sight"} {
 		for _, imported := range strings.Fields(goList(t, "-f", `{{join .Imports " "}}`, pkg)) {
 			for _, prefix := range []string{"os", "net", "io", "sync", "context", "k8s.io/client-go", "sigs.k8s.io/controller-runtime"} {
 				if imported == prefix || strings.HasPrefix(imported, prefix+"/") {

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 
 	"github.com/tenure/tenure/internal/candidate"
 	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/leaseconfig"
 	"github.com/tenure/tenure/internal/serial"
 )
 
@@ -34,13 +34,9 @@ type reporter struct {
 }
 
 func newReporter(ctx context.Context, e *Elector) *reporter {
-	log := e.config.Logger
-	if log.IsZero() {
-		log = klog.FromContext(ctx)
-	}
+	log := leaseconfig.Logger(ctx, e.config.Logger)
 	r := &reporter{Elector: e, log: log.WithValues("lease", e.leaseName(), "identity", e.Identity())}
-	// client-go would log each cancelled request as an error. What matters is reported from here.
-	r.ctx, r.cancel = context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), r.log.V(6)))
+	r.ctx, r.cancel = context.WithCancel(leaseclient.Quiet(context.WithoutCancel(ctx), r.log))
 	return r
 }
 

@@ -109,3 +109,20 @@ func (w *world) meddle(fault string) {
 		}
 	}
 }
+
+// A newcomer takes a released Lease at once, and knows nothing of the holder that it was deleted under.
+func TestALeaseOnProbationIsNotReleased(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{t: t, now: 1}
+		holder, standby := w.start(), w.start()
+		w.runWell(time.Second, holder, standby)
+		w.meddle("delete")
+		w.runWell(2*retryPeriod+200*time.Millisecond, standby)
+		if w.lease == nil || !holder.working {
+			t.Fatal("the standby has not recreated the Lease under a working holder")
+		}
+		w.step(standby, candidate.Stop{})
+		w.runWell(100*time.Millisecond, standby)
+		w.runWell(time.Duration(rapid.IntRange(1, 6).Draw(t, "seconds"))*time.Second, w.start())
+	})
+}

@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/tenure/tenure/internal/kube"
 )
 
 // cluster finds the API server and the namespace by kubectl's rules.
@@ -38,6 +43,21 @@ func (c cluster) connect() (config *rest.Config, namespace string, err error) {
 		return nil, "", errNoCluster
 	}
 	return config, namespace, nil
+}
+
+func (c cluster) clients() (clients *kube.Clients, namespace string, err error) {
+	config, namespace, err := c.connect()
+	if err != nil {
+		return nil, "", err
+	}
+	clients, err = kube.New(config)
+	return clients, namespace, err
+}
+
+// bounded limits a look at the cluster to --request-timeout, or else to a minute.
+func (c cluster) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout, _ := clientcmd.ParseTimeout(*c.flags.Timeout) // connect has refused a bad one.
+	return context.WithTimeout(ctx, cmp.Or(timeout, time.Minute))
 }
 
 // fellBackToLocalhost spots kubectl's last resort, localhost:8080, where a command that retries for

@@ -22,12 +22,7 @@ In an init container, with DIR on a volume that the pod shares, this brings "ten
 that does not have it. It needs no shell, and no cluster.`,
 		Example: `  # In the init container; the main container then starts with /shared/tenure run
   tenure copy /shared`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || args[0] == "" {
-				return usageErrorf("name one folder to copy the binary into, as in `tenure copy /shared`")
-			}
-			return nil
-		},
+		Args: oneArgument("name one folder to copy the binary into, as in `tenure copy /shared`"),
 		RunE: func(command *cobra.Command, args []string) error {
 			target := filepath.Join(args[0], "tenure")
 			if err := copySelf(target); err != nil {

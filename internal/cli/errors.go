@@ -12,6 +12,7 @@ import (
 const (
 	exitFailed        = 1
 	exitUsage         = 2
+	exitIncomplete    = 3
 	exitCannotExecute = 126
 	exitNotFound      = 127
 )

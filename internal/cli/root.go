@@ -37,10 +37,13 @@ func newRoot() *cobra.Command {
 		Use:   "tenure",
 		Short: "Failover for Kubernetes, on the Lease API",
 		Example: `  # Run a program in one replica at a time
-  tenure run --lease primary -- ./server`,
-		SilenceUsage: true, SilenceErrors: true, SuggestionsMinimumDistance: 2,
+  tenure run --lease primary -- ./server
+
+  # See who leads where
+  tenure status -A`,
+		SilenceUsage: true, SilenceErrors: true, Version: thisBuild().Version,
 		Args: knownCommand,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		RunE: showHelp,
 		PersistentPreRun: func(command *cobra.Command, _ []string) {
 			log := logr.FromSlogHandler(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.Level(-verbosity)}))
 			klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
@@ -51,16 +54,11 @@ func newRoot() *cobra.Command {
 	root.PersistentFlags().IntVarP(&verbosity, "v", "v", 0, "How much to log; 6 shows every request")
 
 	cluster := newCluster(root.PersistentFlags())
-	root.AddCommand(newRun(cluster), newCopy())
+	_ = root.RegisterFlagCompletionFunc("namespace", completeCore(cluster, "namespaces")) // The flag exists.
+	root.AddCommand(newRun(cluster), newBeat(cluster), newStatus(cluster), newHandoff(cluster), newCopy(), newVersion())
+	addCompletion(root)
+	adaptToKubectl(root)
 	return root
 }
 
-func knownCommand(root *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	if similar := root.SuggestionsFor(args[0]); len(similar) > 0 {
-		return usageErrorf("there is no command %q; did you mean %q?", args[0], similar[0])
-	}
-	return usageErrorf("there is no command %q", args[0])
-}
+func showHelp(command *cobra.Command, _ []string) error { return command.Help() }

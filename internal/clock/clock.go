@@ -5,6 +5,7 @@
 package clock
 
 import (
+	"context"
 	"math"
 	"time"
 )
@@ -23,6 +24,15 @@ func (i Instant) Add(d time.Duration) Instant { return i + Instant(d) }
 
 // Sub returns the time from earlier to i.
 func (i Instant) Sub(earlier Instant) time.Duration { return time.Duration(i - earlier) }
+
+// Sleep waits, and returns ctx's error if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err()
+}
 
 // SleepFor returns how long a timer should sleep before the caller looks at the deadline again.
 func SleepFor(deadline Instant) time.Duration {

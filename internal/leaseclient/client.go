@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 )
@@ -79,6 +80,33 @@ func (c *Client) Update(ctx context.Context, lease *coordinationv1.Lease) (*coor
 	})
 }
 
+// Patch applies a JSON merge patch, whatever the Lease's version.
+func (c *Client) Patch(ctx context.Context, namespace, name string, patch []byte) (*coordinationv1.Lease, error) {
+	return c.lease(ctx, func(r *rest.RESTClient) *rest.Request {
+		return leases(r.Patch(types.MergePatchType), namespace).Name(name).Body(patch)
+	})
+}
+
+// Delete removes a Lease, provided that its UID and version still hold.
+func (c *Client) Delete(ctx context.Context, lease *coordinationv1.Lease) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion}}
+	return c.do(ctx, nil, func(r *rest.RESTClient) *rest.Request {
+		return leases(r.Delete(), lease.Namespace).Name(lease.Name).Body(options)
+	})
+}
+
+// List reads the Leases of a namespace, or of all if that is empty.
+func (c *Client) List(ctx context.Context, namespace string, options metav1.ListOptions) (*coordinationv1.LeaseList, error) {
+	list := &coordinationv1.LeaseList{}
+	err := c.do(ctx, list, func(r *rest.RESTClient) *rest.Request {
+		return leases(r.Get(), namespace).VersionedParams(&options, runtime.NewParameterCodec(scheme()))
+	})
+	for i := 0; err == nil && i < len(list.Items); i++ {
+		err = admit(&list.Items[i])
+	}
+	return list, err
+}
+
 // CreateEvent records an Event.
 func (c *Client) CreateEvent(ctx context.Context, event *corev1.Event) error {
 	return c.do(ctx, &corev1.Event{}, func(r *rest.RESTClient) *rest.Request {
@@ -110,7 +138,11 @@ func (c *Client) do(ctx context.Context, into runtime.Object, build func(*rest.R
 		return err
 	}
 	defer c.release(conn)
-	return build(conn.rest).MaxRetries(0).Do(ctx).Into(into)
+	result := build(conn.rest).MaxRetries(0).Do(ctx)
+	if into == nil {
+		return result.Error()
+	}
+	return result.Into(into)
 }
 
 // admit checks a Lease from the server, and drops the field ownership that makes up half its size.

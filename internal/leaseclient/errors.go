@@ -38,14 +38,24 @@ func RetryAfter(err error) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// Explain adds to a failed request's error what was tried, and what to do about it.
+// Explain adds to a failed request's error what was tried, and what to do about it. The name is empty
+// for a request on many Leases, and the namespace too for one on all.
 func Explain(err error, verb, namespace, name string) error {
+	scope := fmt.Sprintf("in the namespace %q", namespace)
+	if namespace == "" {
+		scope = "in all namespaces"
+	}
+	object := "the Lease " + namespace + "/" + name
+	if name == "" {
+		object = "the Leases " + scope
+	}
+
 	var remedy string
 	switch {
 	case missingKind(err) == "namespaces":
 		remedy = fmt.Sprintf("create the namespace %q, or name one that exists", namespace)
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot "+verb+" resource"):
-		remedy = fmt.Sprintf("grant the verb %q on leases.coordination.k8s.io in the namespace %q", verb, namespace)
+		remedy = fmt.Sprintf("grant the verb %q on leases.coordination.k8s.io %s", verb, scope)
 	case apierrors.IsUnauthorized(err):
 		remedy = "check the credentials in the kubeconfig, or the pod's service account token"
 	case apierrors.IsTooManyRequests(err):
@@ -55,5 +65,5 @@ func Explain(err error, verb, namespace, name string) error {
 	default:
 		remedy = "check that the API server is up and can be reached from here"
 	}
-	return fmt.Errorf("cannot %s the Lease %s/%s: %w; %s", verb, namespace, name, err, remedy)
+	return fmt.Errorf("cannot %s %s: %w; %s", verb, object, err, remedy)
 }

@@ -1,11 +1,17 @@
 package leaseclient
 
 import (
+	"context"
 	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
+
+// Quiet is a context for requests. Without it, client-go logs each cancelled one as an error.
+func Quiet(ctx context.Context, log logr.Logger) context.Context {
+	return logr.NewContext(ctx, log.V(6))
+}
 
 // FailureLog logs a lasting failure once a minute, however often the request is retried.
 // The zero value is ready. It is not safe for concurrent use.

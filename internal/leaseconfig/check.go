@@ -50,9 +50,14 @@ func (c *Check) Fail(field, format string, args ...any) {
 	c.problems = append(c.problems, Problem{field, fmt.Sprintf(format, args...)})
 }
 
+// Namespace checks a field that must name a namespace.
+func (c *Check) Namespace(field, namespace string) {
+	c.name(field, namespace, validation.IsDNS1123Label, "at most 63 lower-case letters, digits and '-'")
+}
+
 // Lease checks the fields Namespace and Name.
 func (c *Check) Lease(namespace, name string) {
-	c.name("Namespace", namespace, validation.IsDNS1123Label, "at most 63 lower-case letters, digits and '-'")
+	c.Namespace("Namespace", namespace)
 	c.name("Name", name, validation.IsDNS1123Subdomain, "at most 253 lower-case letters, digits, '-' and '.'")
 }
 

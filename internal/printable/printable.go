@@ -1,4 +1,4 @@
-// Package printable keeps other people's text from acting on a terminal.
+// Package printable words text for a terminal, and keeps the text of others from acting on it.
 package printable
 
 import (
@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -34,4 +35,27 @@ func Lines(text string) string {
 		lines[i] = Text(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// JSON escapes what encoding/json leaves in strings although a terminal would act on it. The value stays the same.
+func JSON(encoded []byte) []byte {
+	var escaped []byte
+	for _, r := range string(encoded) {
+		if r == '\n' || unicode.IsPrint(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.Encode([]rune{r}) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped
+}
+
+// Count gives a number with its noun, which takes an s unless the number is one.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
 }

@@ -36,7 +36,7 @@ func NewFinder(progress io.Writer) (Finder, error) {
 	return Finder{Cache: filepath.Join(cache, "tenure"), Downloads: "https://dl.k8s.io/release", Progress: progress}, nil
 }
 
-// Kubernetes returns the path of kube-apiserver, kube-controller-manager or kube-scheduler.
+// Kubernetes returns the path of kube-apiserver, kube-controller-manager, kube-scheduler or kubectl.
 func (f Finder) Kubernetes(ctx context.Context, name string) (string, error) {
 	if path, found := provided(name, true); found {
 		return path, nil

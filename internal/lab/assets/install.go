@@ -24,11 +24,11 @@ func (f Finder) fromCondaForge(ctx context.Context, micromamba, scratch, dir str
 	defer cancel()
 	prefix := filepath.Join(scratch, "env")
 	_, err := run(exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet", "--prefix", prefix, "--always-copy",
-		"--override-channels", "--channel", "conda-forge", "kubernetes-server="+KubernetesVersion))
+		"--override-channels", "--channel", "conda-forge", "kubernetes-server="+KubernetesVersion, "kubernetes-client="+KubernetesVersion))
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
 		if err := os.Rename(filepath.Join(prefix, "bin", name), filepath.Join(dir, name)); err != nil {
 			return err
 		}

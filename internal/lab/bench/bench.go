@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tenure/tenure/internal/lab"
 	"github.com/tenure/tenure/internal/lab/assets"
@@ -27,12 +26,18 @@ var benchmarks = []benchmark{
 	{name: "requests", run: (*session).requests},
 	{name: "overlap", run: (*session).overlap},
 	{name: "crowd", run: (*session).crowd},
+	{name: "handoff", run: (*session).handoff},
+	{name: "sender", run: (*session).sender},
+	{name: "monitor", run: (*session).monitor},
+	{name: "status", run: (*session).status},
 }
 
 // session is one benchmark's run, on a control plane that no other has worn.
 type session struct {
 	*lab.Cluster
 	programs fleet.Programs
+	// cacheDir keeps kubectl out of the home folder.
+	cacheDir string
 	rows     []row
 }
 
@@ -67,7 +72,7 @@ func Run(ctx context.Context, names []string, out, progress io.Writer) error {
 		if err != nil {
 			return err
 		}
-		s := session{Cluster: cluster, programs: programs}
+		s := session{Cluster: cluster, programs: programs, cacheDir: cluster.NewFile("cache")}
 		err = b.run(&s, ctx)
 		cluster.Stop()
 		if err != nil {
@@ -130,12 +135,3 @@ func (s *session) say(format string, args ...any) {
 }
 
 func ratio[T ~int | ~int64](a, b T) float64 { return float64(a) / float64(b) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}

@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/figure"
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/footprint"
+	"github.com/tenure/tenure/internal/lab/proc"
 )
 
 // CrowdPerLease is how many of a crowd's electors share each Lease.
@@ -75,21 +76,20 @@ func (s *session) runCrowd(ctx context.Context, program string, kind fleet.Kind,
 	if spec.Kubeconfig, err = s.Kubeconfig(account.Config, namespace); err != nil {
 		return crowd, err
 	}
-	err = s.measure(ctx, &crowd, exec.Command(program, "-electors", strconv.Itoa(electors), spec.Argument()))
+	process, err := s.Run(exec.Command(program, "-electors", strconv.Itoa(electors), spec.Argument()))
+	if err == nil {
+		err = resultOf(ctx, process, &crowd)
+	}
 	return crowd, err
 }
 
-// measure runs a program that prints its result as JSON.
-func (s *session) measure(ctx context.Context, result any, cmd *exec.Cmd) error {
-	process, err := s.Run(cmd)
-	if err != nil {
-		return err
-	}
+// resultOf waits for a program that prints its result as JSON.
+func resultOf(ctx context.Context, process *proc.Process, result any) error {
 	if _, err := process.Wait(ctx); err != nil {
 		return err
 	}
 	if err := json.Unmarshal([]byte(process.Output()), result); err != nil {
-		return fmt.Errorf("%s gave no result:\n%s", cmd.Path, process.Tail())
+		return fmt.Errorf("the measured program gave no result:\n%s", process.Tail())
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func (s *session) trials(ctx context.Context, count, replicas int, kinds ...flee
 // anyPhase waits so that what follows can fall anywhere between two renewals or two polls.
 func anyPhase(ctx context.Context) error {
 	period := fleet.Defaults().RetryPeriod
-	return sleep(ctx, period/2+rand.N(2*period))
+	return clock.Sleep(ctx, period/2+rand.N(2*period))
 }
 
 func (s *session) handover(ctx context.Context) error {
@@ -92,7 +92,7 @@ func (s *session) crash(ctx context.Context) error {
 	s.say("Killing %d leaders", len(trials))
 	killed, renewed := make([]clock.Instant, len(trials)), make([]clock.Instant, len(trials))
 	for i, t := range trials {
-		if err := sleep(ctx, rand.N(fleet.Defaults().RetryPeriod)); err != nil {
+		if err := clock.Sleep(ctx, rand.N(fleet.Defaults().RetryPeriod)); err != nil {
 			return err
 		}
 		killed[i] = clock.Now()
@@ -141,7 +141,7 @@ func (s *session) requests(ctx context.Context) error {
 	}
 	s.say("Counting requests for two minutes")
 	count(-1)
-	if err := sleep(ctx, 2*time.Minute); err != nil {
+	if err := clock.Sleep(ctx, 2*time.Minute); err != nil {
 		return err
 	}
 	count(+1)
@@ -173,12 +173,12 @@ func (s *session) overlapAfter(ctx context.Context, faults string, inflict func(
 	}
 	s.say("Inflicting %d %s on each elector", count, faults)
 	for _, t := range trials {
-		if err := errors.Join(sleep(ctx, rand.N(500*time.Millisecond)), inflict(t)); err != nil {
+		if err := errors.Join(clock.Sleep(ctx, rand.N(500*time.Millisecond)), inflict(t)); err != nil {
 			return err
 		}
 	}
 	// This outlasts the slowest takeover and the longest run of a deposed leader.
-	if err := sleep(ctx, 2*fleet.Defaults().LeaseDuration); err != nil {
+	if err := clock.Sleep(ctx, 2*fleet.Defaults().LeaseDuration); err != nil {
 		return err
 	}
 

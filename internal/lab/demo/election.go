@@ -38,7 +38,7 @@ func Election(ctx context.Context, cluster *lab.Cluster, programs fleet.Programs
 	}
 
 	summary := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(summary, "\nLEADER\tELECTOR\tNEW LEADER AFTER\tNOBODY WORKED FOR\tTWO WORKED FOR")
+	fmt.Fprintln(summary, "LEADER\tELECTOR\tNEW LEADER AFTER\tNOBODY WORKED FOR\tTWO WORKED FOR")
 	for _, fault := range fleet.Faults() {
 		// A fault should fall anywhere between two renewals.
 		time.Sleep(timings.RetryPeriod/2 + rand.N(timings.RetryPeriod))
@@ -61,6 +61,7 @@ func Election(ctx context.Context, cluster *lab.Cluster, programs fleet.Programs
 				figure.Duration(failover.Takeover), figure.Duration(failover.Gap), figure.Duration(failover.Overlap))
 		}
 	}
+	fmt.Fprintln(out)
 	return summary.Flush()
 }
 

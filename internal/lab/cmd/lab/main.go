@@ -28,8 +28,9 @@ func main() {
 }
 
 func run(args []string) (err error) {
-	// A closed pipe is caught too, or `make demo | head` would leave the lab's files behind.
-	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// Dying of a closed pipe, as in `make demo | head`, would leave the lab's files behind.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	ctx, cancel := context.WithTimeout(signalled, timeLimit)
 	defer cancel()

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/tenure/tenure/internal/lab/fleet"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+func TestAHandoffMovesTheTermAndTheHolderStaysAsAStandby(t *testing.T) {
+	s := newStage(t)
+	s.run(work, "--identity", "first")
+	s.awaitSpell(1)
+	s.run(work, "--identity", "second", "--label", "topology.kubernetes.io/zone=b").says("Standing by")
+
+	for i, want := range []string{"second in zone b", "first"} {
+		handoff := s.start("handoff", fleet.Lease, "--yes")
+		handoff.exitsWith(0)
+		labtest.Contains(t, handoff.Output(), "/primary is now held by "+want+"\n")
+		s.awaitSpell(i + 2)
+	}
+}
+
+func TestWithNoStandbyTheHolderLeadsAgain(t *testing.T) {
+	s := newStage(t)
+	s.run(work, "--identity", "only")
+	s.awaitSpell(1)
+	handoff := s.start("handoff", s.Namespace+"/"+fleet.Lease, "--yes")
+	handoff.exitsWith(0)
+	labtest.Contains(t, handoff.Output(), "held by only again: no standby took over")
+	s.awaitSpell(2)
+}
+
+func TestAHandoffFromADeadHolderSaysWhatItKnows(t *testing.T) {
+	s := newStage(t)
+	holder := s.run(work)
+	s.awaitSpell(1)
+	holder.Signal(syscall.SIGKILL)
+	holder.exitsWith(-1)
+	handoff := s.start("handoff", fleet.Lease, "--yes", "--timeout", "3s")
+	handoff.exitsWith(1)
+	labtest.Contains(t, handoff.Output(), "still draining, or dead")
+}

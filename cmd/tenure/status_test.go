@@ -1,0 +1,58 @@
+package main
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/creack/pty"
+
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+func TestWatchFollowsHandoversAndOwnsUpToAnOutage(t *testing.T) {
+	for name, verbs := range map[string][]string{"watching": {"list", "watch"}, "polling": {"list"}} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			first := s.run(work, "--identity", "first")
+			s.awaitSpell(1)
+			s.run(work, "--identity", "second").says("Standing by")
+			s.account = s.Account(lab.LeaseRule(verbs...))
+			watch := s.start("status", "--watch")
+			watch.says("primary   first")
+
+			first.Signal(syscall.SIGTERM)
+			watch.says("primary   second")
+			watch.network.Drop()
+			watch.says("Could not see anything since")
+			watch.network.Heal()
+			labtest.Eventually(t, "it sees again", func() bool {
+				reports := strings.Split(watch.Output(), "\n--- ")
+				return !strings.Contains(reports[len(reports)-1], "anything since")
+			})
+			labtest.Equal(t, "it called the holder silent", strings.Contains(watch.Output(), "1 silent"), false)
+			watch.Signal(syscall.SIGINT)
+			watch.exitsWith(0)
+		})
+	}
+}
+
+func TestColourIsForTerminals(t *testing.T) {
+	s := newStage(t)
+	s.run(work)
+	s.awaitSpell(1)
+	for noColour, want := range map[string]bool{"": true, "1": false} {
+		cmd := exec.CommandContext(labtest.Context(t), s.tenure, "status", "--kubeconfig", labtest.Must(s.Kubeconfig(s.Admin, s.Namespace))(t))
+		cmd.Env = append(os.Environ(), "TERM=xterm", "NO_COLOR="+noColour)
+		terminal := labtest.Must(pty.Start(cmd))(t)
+		screen, _ := io.ReadAll(terminal) // A terminal ends with an error.
+		labtest.Check(t, cmd.Wait())
+		labtest.Check(t, terminal.Close())
+		labtest.Contains(t, string(screen), "fresh")
+		labtest.Equal(t, "colour", strings.Contains(string(screen), "\x1b[32mfresh"), want)
+	}
+}

@@ -1,0 +1,174 @@
+package heartbeat
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/leaseconfig"
+	"github.com/tenure/tenure/internal/sight"
+)
+
+// State is a monitor's verdict on one heartbeat.
+type State string
+
+const (
+	// Alive has been renewed within its limit.
+	Alive = State(sight.Alive)
+	// Silent has certainly gone without a renewal for its limit, while the API server took writes.
+	Silent = State(sight.Silent)
+	// Left was deleted, as a sender does on a clean exit, or no longer matches the selector.
+	Left = State(sight.Left)
+	// Blind says that the monitor has no proof that its view is live.
+	Blind = State(sight.Blind)
+	// Unknown has not been renewed since the monitor began to see, and its limit has not yet passed.
+	Unknown = State(sight.Unknown)
+)
+
+// Heartbeat is what a monitor knows of one Lease.
+type Heartbeat struct {
+	// Lease is the last version seen. It is shared: copy it before you change it.
+	Lease *coordinationv1.Lease
+	State State
+	// Silence is how long the Lease is proven to have gone without a renewal. It starts again from zero
+	// after the monitor was blind.
+	Silence time.Duration
+	// Heard is when this monitor last saw a renewal, by its own clock. It is zero if it never has.
+	Heard time.Time
+}
+
+// MonitorConfig says which heartbeats to follow. One of the two namespaces is required.
+type MonitorConfig struct {
+	// Namespace is where the Leases are. Empty means everywhere.
+	Namespace string
+	// ProbeNamespace is where a monitor of all namespaces keeps the Lease tenure-probe, which it writes to
+	// prove that it sees. Any number of monitors can share one. The default is Namespace.
+	ProbeNamespace string
+	// Selector picks among the Leases. It is applied here and not by the server, so that the probe comes
+	// through the same watch without posing as one of them.
+	Selector labels.Selector
+
+	// SilentAfter is the limit for every Lease. The default is each one's own duration. A limit should
+	// exceed the senders' interval by BlindAfter, since a shorter outage than that can go unnoticed.
+	SilentAfter time.Duration
+	// BlindAfter is how long a proof of sight lasts: at least 200 ms. The monitor writes four probes in
+	// that time, and one when a limit passes. The default is 3 s.
+	BlindAfter time.Duration
+
+	// OnChange is called when a heartbeat's State changes, and OnSight when the monitor gains or loses
+	// sight. Calls come one at a time. A slow callback delays no verdict; it skips those that no longer hold.
+	OnChange func(Heartbeat)
+	OnSight  func(sees bool)
+	// Logger defaults to the one in the context given to Run, or else klog's.
+	Logger logr.Logger
+}
+
+// Monitor follows any number of heartbeats through one watch. It needs list and watch on them, and
+// patch and create on its probe. Its methods are safe for concurrent use.
+type Monitor struct {
+	config  MonitorConfig
+	client  *leaseclient.Client
+	running atomic.Bool
+
+	mu    sync.Mutex
+	judge *sight.Judge
+	news  news
+}
+
+// NewMonitor checks the configuration, and sends no request.
+func NewMonitor(restConfig *rest.Config, config MonitorConfig) (*Monitor, error) {
+	config.BlindAfter = cmp.Or(config.BlindAfter, 3*time.Second)
+	if config.Selector == nil {
+		config.Selector = labels.Everything()
+	}
+	var check leaseconfig.Check
+	switch {
+	case config.Namespace == "":
+		check.Namespace("ProbeNamespace", config.ProbeNamespace)
+	case config.ProbeNamespace == "" || config.ProbeNamespace == config.Namespace:
+		check.Namespace("Namespace", config.Namespace)
+		config.ProbeNamespace = config.Namespace
+	default:
+		check.Fail("ProbeNamespace", "is %q, which a watch of %q does not cover; leave it empty", config.ProbeNamespace, config.Namespace)
+	}
+	check.Wait("SilentAfter", config.SilentAfter)
+	if config.BlindAfter < 200*time.Millisecond || config.BlindAfter > time.Hour {
+		check.Fail("BlindAfter", "is %v; it must be from 200ms to 1h", config.BlindAfter)
+	}
+	if err := check.Err(); err != nil {
+		return nil, fmt.Errorf("invalid monitor config: %w", err)
+	}
+
+	client, err := leaseclient.New(restConfig)
+	if err != nil {
+		return nil, err
+	}
+	m := &Monitor{config: config, client: client, news: newNews()}
+	m.judge = sight.New(config.SilentAfter, config.BlindAfter, m.news.add)
+	return m, nil
+}
+
+// Run follows the heartbeats until ctx ends, and then returns nil, once any callback has returned.
+// It keeps trying through outages and missing rights, and logs what is wrong.
+func (m *Monitor) Run(ctx context.Context) error {
+	if !m.running.CompareAndSwap(false, true) {
+		return fmt.Errorf("monitor: %w", errRunning)
+	}
+	defer m.running.Store(false)
+	log := leaseconfig.Logger(ctx, m.config.Logger)
+	var delivering sync.WaitGroup
+	delivering.Go(func() { m.deliver(ctx, log) })
+	m.follow(leaseclient.Quiet(ctx, log), log)
+	delivering.Wait()
+	return nil
+}
+
+// Sees reports whether the monitor has proof that its view is live.
+func (m *Monitor) Sees() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.judge.Sees(clock.Now())
+}
+
+// Get reports false for a Lease that the monitor does not know. Only while it sees does that mean that
+// there is none.
+func (m *Monitor) Get(namespace, name string) (Heartbeat, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	verdict, known := m.judge.Verdict(types.NamespacedName{Namespace: namespace, Name: name}, clock.Now())
+	return heartbeatOf(verdict), known
+}
+
+// List returns every heartbeat, by namespace and name.
+func (m *Monitor) List() []Heartbeat {
+	var all []Heartbeat
+	m.mu.Lock()
+	for verdict := range m.judge.Verdicts(clock.Now()) {
+		all = append(all, heartbeatOf(verdict))
+	}
+	m.mu.Unlock()
+	slices.SortFunc(all, func(a, b Heartbeat) int {
+		return cmp.Or(cmp.Compare(a.Lease.Namespace, b.Lease.Namespace), cmp.Compare(a.Lease.Name, b.Lease.Name))
+	})
+	return all
+}
+
+func heartbeatOf(v sight.Verdict) Heartbeat {
+	h := Heartbeat{Lease: v.Lease, State: State(v.State), Silence: v.Silence}
+	if v.Heard != 0 {
+		h.Heard = time.Now().Add(v.Heard.Sub(clock.Now()))
+	}
+	return h
+}

@@ -1,0 +1,84 @@
+package heartbeat
+
+import (
+	"context"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/sight"
+)
+
+// news is what the callbacks have yet to hear. It keeps only the latest verdict on each Lease, so it
+// is bounded, and an accusation is never delivered after it was withdrawn. The monitor's mutex guards it.
+type news struct {
+	latest map[types.NamespacedName]sight.Verdict
+	order  []types.NamespacedName
+	// sees is what OnSight was last told.
+	sees  bool
+	ready chan struct{}
+}
+
+func newNews() news {
+	return news{latest: map[types.NamespacedName]sight.Verdict{}, ready: make(chan struct{}, 1)}
+}
+
+func (n *news) add(verdict sight.Verdict) {
+	key := sight.Key(verdict.Lease)
+	if _, queued := n.latest[key]; !queued {
+		n.order = append(n.order, key)
+	}
+	n.latest[key] = verdict
+	nudge(n.ready)
+}
+
+func nudge(waiter chan<- struct{}) {
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Monitor) deliver(ctx context.Context, log logr.Logger) {
+	for ctx.Err() == nil {
+		if call := m.nextCall(log); call != nil {
+			call()
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-m.news.ready:
+		}
+	}
+}
+
+func (m *Monitor) nextCall(log logr.Logger) func() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if sees := m.judge.Sees(clock.Now()); sees != m.news.sees {
+		m.news.sees = sees
+		return func() {
+			if sees {
+				log.Info("The monitor sees, and counts every silence from now")
+			} else {
+				log.Info("The monitor is blind, and accuses nobody until it sees again")
+			}
+			if m.config.OnSight != nil {
+				m.config.OnSight(sees)
+			}
+		}
+	}
+	if len(m.news.order) == 0 {
+		return nil
+	}
+	key := m.news.order[0]
+	verdict := m.news.latest[key]
+	m.news.order = m.news.order[1:]
+	delete(m.news.latest, key)
+	return func() {
+		if m.config.OnChange != nil {
+			m.config.OnChange(heartbeatOf(verdict))
+		}
+	}
+}

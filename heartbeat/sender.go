@@ -1,0 +1,112 @@
+package heartbeat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/leaseconfig"
+	"github.com/tenure/tenure/internal/serial"
+)
+
+// ErrReplaced is what [Sender.Run] returns when another process has taken the Lease over.
+var ErrReplaced = errors.New("another process has taken over the Lease")
+
+var errRunning = errors.New("it is already running: call Run once at a time")
+
+const (
+	repeatedFailures = 3
+	longestBackoff   = 7 * time.Second
+	// leaveTimeout bounds how long an unreachable API server can hold up a program's exit.
+	leaveTimeout = 5 * time.Second
+)
+
+// Sender keeps one heartbeat. It needs get, create and update on its Lease, and delete unless
+// KeepOnExit is set.
+type Sender struct {
+	config  SenderConfig
+	client  *leaseclient.Client
+	running atomic.Bool
+	// reports keeps a stuck logger or callback from holding up a beat.
+	reports serial.Queue
+}
+
+// NewSender checks the configuration, and sends no request. The Sender opens its own connection,
+// without the rate limiter or timeout of restConfig.
+func NewSender(restConfig *rest.Config, config SenderConfig) (*Sender, error) {
+	config, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	client, err := leaseclient.New(restConfig)
+	if err != nil {
+		return nil, err
+	}
+	return &Sender{config: config, client: client}, nil
+}
+
+// Run renews the Lease, with one request a beat. It keeps trying through outages, missing rights and
+// deletions. When ctx ends it deletes the Lease and returns nil, or the reason why it could not.
+// It returns [ErrReplaced] if another process takes over, and an error for an election's Lease.
+func (s *Sender) Run(ctx context.Context) error {
+	if !s.running.CompareAndSwap(false, true) {
+		return s.about(errRunning)
+	}
+	defer s.running.Store(false)
+	defer s.client.Reconnect()
+
+	log := leaseconfig.Logger(ctx, s.config.Logger).WithValues("lease", s.config.Namespace+"/"+s.config.Name)
+	ctx = leaseclient.Quiet(ctx, log)
+	w := writer{SenderConfig: s.config, client: s.client}
+	var failureLog leaseclient.FailureLog
+
+	for failures, first := 0, true; ctx.Err() == nil; {
+		err := w.beat(ctx, failures)
+		if errors.Is(err, ErrReplaced) || errors.Is(err, errElection) {
+			return s.about(err)
+		}
+		pause := wait.Jitter(s.config.Interval, 0.1)
+		if err == nil {
+			if first || failures > 0 {
+				s.reports.Go(func() { log.Info("Beating", "identity", s.config.Identity, "interval", s.config.Interval.String()) })
+			}
+			failures, first = 0, false
+		} else if ctx.Err() == nil {
+			failures++
+			pause = s.backoff(failures, err)
+			count := failures
+			s.reports.Go(func() {
+				failureLog.Log(log, "beat", err)
+				if count >= repeatedFailures && s.config.OnFailure != nil {
+					s.config.OnFailure(count, err)
+				}
+			})
+		}
+		_ = clock.Sleep(ctx, pause) // The loop's condition sees the end.
+	}
+
+	if s.config.KeepOnExit {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer cancel()
+	return w.leave(ctx)
+}
+
+// backoff honours Retry-After only as far as leaves time for more attempts.
+func (s *Sender) backoff(failures int, err error) time.Duration {
+	longest := min(s.config.Interval, longestBackoff)
+	doubled := min(longest/32<<min(failures, 5), longest)
+	return wait.Jitter(max(doubled, min(leaseclient.RetryAfter(err), s.config.Interval)), 0.25)
+}
+
+func (s *Sender) about(err error) error {
+	return fmt.Errorf("heartbeat %s/%s: %w", s.config.Namespace, s.config.Name, err)
+}

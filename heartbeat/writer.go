@@ -1,0 +1,184 @@
+package heartbeat
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/utils/ptr"
+
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/leasekind"
+)
+
+var errElection = errors.New("the Lease belongs to an election, whose leader a heartbeat would depose: use another name")
+
+// writer makes one run's requests, and knows which versions of the Lease are its own.
+type writer struct {
+	SenderConfig
+	client *leaseclient.Client
+
+	// lease is the version to write over. When it is nil, the Lease has to be read.
+	lease *coordinationv1.Lease
+	// own is the newest version known to be this run's, and unsettled the writes since then that may
+	// have landed. The renewTime tells them from another process's, which the identity cannot.
+	own       *coordinationv1.Lease
+	unsettled []time.Time
+	roundTrip time.Duration
+}
+
+// beat makes one attempt at a renewal. A conflict is no failure, unless it keeps happening.
+func (w *writer) beat(ctx context.Context, failures int) (err error) {
+	// Four attempts fit into a duration. After that, a slow answer is better than none.
+	patience := min(max((w.Duration-w.Interval)/4, 2*w.roundTrip), w.Duration, 10*time.Second)
+	if failures >= 4 {
+		patience = min(max(w.Duration, 2*patience), 20*time.Second)
+	}
+	for range 3 {
+		if w.lease == nil {
+			if err = w.read(ctx, patience); err != nil {
+				return err
+			}
+		}
+		if err = w.write(ctx, patience); !lostRace(err) {
+			return err
+		}
+		w.lease = nil
+	}
+	return err
+}
+
+func lostRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || leaseclient.IsLeaseMissing(err)
+}
+
+func (w *writer) request(ctx context.Context, verb string, patience time.Duration, send func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	start := time.Now()
+	err := send(ctx)
+	if err == nil {
+		w.roundTrip = time.Since(start)
+		return nil
+	}
+	if !leaseclient.IsRefusal(err) {
+		w.client.Reconnect()
+	}
+	return leaseclient.Explain(err, verb, w.Namespace, w.Name)
+}
+
+func (w *writer) read(ctx context.Context, patience time.Duration) error {
+	var found *coordinationv1.Lease
+	err := w.request(ctx, "get", patience, func(ctx context.Context) (err error) {
+		found, err = w.client.Get(ctx, w.Namespace, w.Name)
+		return err
+	})
+	switch {
+	case leaseclient.IsLeaseMissing(err):
+		found = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}}
+	case err != nil:
+		return err
+	case w.wrote(found):
+		w.own = found
+	case w.own != nil && found.Spec.RenewTime != nil:
+		return fmt.Errorf("%w, as %q; if that was not meant, give each process a Lease of its own", ErrReplaced, leasekind.Holder(found))
+	case found.Spec.AcquireTime != nil:
+		return errElection
+	}
+	w.lease = found
+	return nil
+}
+
+func (w *writer) wrote(lease *coordinationv1.Lease) bool {
+	if leasekind.Holder(lease) != w.Identity || lease.Spec.RenewTime == nil {
+		return false
+	}
+	if w.own != nil {
+		// An earlier version comes back when the store is restored from a backup.
+		order, _ := resourceversion.CompareResourceVersion(lease.ResourceVersion, w.own.ResourceVersion) // The client admits only numbers.
+		if order < 0 || lease.Spec.RenewTime.Equal(w.own.Spec.RenewTime) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(w.unsettled, lease.Spec.RenewTime.Time.Equal)
+}
+
+func (w *writer) write(ctx context.Context, patience time.Duration) error {
+	lease, err := w.draft(ctx)
+	if err != nil {
+		return err
+	}
+	verb, store := "update", w.client.Update
+	if lease.UID == "" {
+		verb, store = "create", w.client.Create
+	}
+	return w.request(ctx, verb, patience, func(ctx context.Context) error {
+		stored, err := store(ctx, lease)
+		if err == nil {
+			w.lease, w.own, w.unsettled = stored, stored, nil
+		} else if !leaseclient.IsRefusal(err) {
+			w.unsettled = append(w.unsettled, lease.Spec.RenewTime.Time)
+		}
+		return err
+	})
+}
+
+func (w *writer) draft(ctx context.Context) (*coordinationv1.Lease, error) {
+	lease := w.lease.DeepCopy()
+	for key, value := range w.Labels {
+		metav1.SetMetaDataLabel(&lease.ObjectMeta, key, value)
+	}
+	if w.Prepare != nil {
+		ctx, cancel := context.WithTimeout(ctx, w.Duration-w.Interval)
+		defer cancel()
+		meta := lease.ObjectMeta.DeepCopy()
+		if meta.Labels == nil {
+			meta.Labels = map[string]string{}
+		}
+		if meta.Annotations == nil {
+			meta.Annotations = map[string]string{}
+		}
+		if err := w.Prepare(ctx, meta); err != nil {
+			return nil, fmt.Errorf("the Lease %s/%s was not written, because Prepare failed: %w", w.Namespace, w.Name, err)
+		}
+		lease.Labels, lease.Annotations, lease.OwnerReferences = meta.Labels, meta.Annotations, meta.OwnerReferences
+	}
+	lease.Spec = coordinationv1.LeaseSpec{
+		HolderIdentity:       &w.Identity,
+		LeaseDurationSeconds: ptr.To(int32(w.Duration / time.Second)), //nolint:gosec // The duration is at most a day.
+		RenewTime:            &metav1.MicroTime{Time: time.Now().Truncate(time.Microsecond)},
+	}
+	return lease, nil
+}
+
+// leave deletes the Lease if it is still this run's.
+func (w *writer) leave(ctx context.Context) (err error) {
+	if w.own == nil && len(w.unsettled) == 0 {
+		return nil
+	}
+	const attempts = 3
+	for range attempts {
+		if w.lease == nil || len(w.unsettled) > 0 {
+			if err = w.read(ctx, leaveTimeout/attempts); errors.Is(err, ErrReplaced) || errors.Is(err, errElection) {
+				return nil
+			} else if err != nil {
+				continue
+			}
+		}
+		if w.lease != w.own {
+			return nil
+		}
+		err = w.request(ctx, "delete", leaveTimeout/attempts, func(ctx context.Context) error { return w.client.Delete(ctx, w.lease) })
+		if err == nil || leaseclient.IsLeaseMissing(err) {
+			return nil
+		}
+		w.lease = nil
+	}
+	return err
+}

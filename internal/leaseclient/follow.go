@@ -1,0 +1,41 @@
+package leaseclient
+
+import (
+	"context"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/internal/clock"
+)
+
+// Follow lists the Leases and then reports every change, in order and without a gap. It carries on
+// when the server merely closes the watch. It always returns an error, which is already explained.
+func (c *Client) Follow(ctx context.Context, namespace string, options metav1.ListOptions,
+	listed func([]*coordinationv1.Lease), changed func(lease *coordinationv1.Lease, deleted bool),
+) error {
+	list, err := c.List(ctx, namespace, options)
+	if err != nil {
+		return Explain(err, "list", namespace, "")
+	}
+	options.ResourceVersion = list.ResourceVersion
+	leases := make([]*coordinationv1.Lease, len(list.Items))
+	for i, lease := range list.Items {
+		// A pointer into the list would keep all of it alive.
+		leases[i] = &lease
+	}
+	listed(leases)
+
+	for err == nil {
+		started := time.Now()
+		err = c.Watch(ctx, namespace, options, func() {}, func(lease *coordinationv1.Lease, deleted bool) {
+			options.ResourceVersion = lease.ResourceVersion
+			changed(lease, deleted)
+		})
+		if err == nil {
+			err = clock.Sleep(ctx, 250*time.Millisecond-time.Since(started))
+		}
+	}
+	return Explain(err, "watch", namespace, "")
+}

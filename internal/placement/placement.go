@@ -1,0 +1,91 @@
+// Package placement finds the pod, node and zone of a Lease's holder, whichever elector it uses.
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenure/tenure/internal/leasekind"
+	"github.com/tenure/tenure/internal/stamp"
+)
+
+// Place is where a holder runs. Any part may be unknown.
+type Place struct{ Pod, Node, Zone string }
+
+// Map is what is known of the cluster.
+type Map struct {
+	// Zones has every node, with its zone if it has one.
+	Zones map[string]string
+	// hosts maps the host names that a node goes by to it, or to nothing where several share one.
+	hosts map[string]string
+	Pods  map[types.NamespacedName]*corev1.Pod
+}
+
+// AddNode makes a node known.
+func (m *Map) AddNode(name string, labels map[string]string) {
+	if m.Zones == nil {
+		m.Zones, m.hosts = map[string]string{}, map[string]string{}
+	}
+	m.Zones[name] = labels[corev1.LabelTopologyZone]
+	short, _, _ := strings.Cut(name, ".")
+	for _, host := range []string{labels[corev1.LabelHostname], short} {
+		if other, taken := m.hosts[host]; taken && other != name {
+			m.hosts[host] = ""
+		} else if host != "" {
+			m.hosts[host] = name
+		}
+	}
+}
+
+// Host is the host name at the start of the holder's identity. In a pod, that is the pod's name, or the
+// node's with the host's network.
+func Host(lease *coordinationv1.Lease) string {
+	host, _, _ := strings.Cut(leasekind.Holder(lease), "_")
+	return host
+}
+
+// NodeNamed returns the node that goes by the host name, or nothing.
+func (m *Map) NodeNamed(host string) string {
+	if _, known := m.Zones[host]; known {
+		return host
+	}
+	return m.hosts[host]
+}
+
+// Of places the Lease's holder.
+func (m *Map) Of(lease *coordinationv1.Lease) Place {
+	host := Host(lease)
+	if host == "" {
+		return Place{}
+	}
+	place := Place{Node: m.NodeNamed(host)}
+	if pod := m.Pods[types.NamespacedName{Namespace: lease.Namespace, Name: host}]; pod != nil {
+		place = Place{Pod: pod.Name, Node: pod.Spec.NodeName, Zone: pod.Labels[corev1.LabelTopologyZone]}
+	}
+	if named, _ := holderLabel(lease, corev1.LabelHostname); place.Node == "" && named != "" {
+		place.Node = cmp.Or(m.NodeNamed(named), named)
+	}
+	zone, certain := holderLabel(lease, corev1.LabelTopologyZone)
+	if certain {
+		place.Zone = zone
+	} else {
+		place.Zone = cmp.Or(m.Zones[place.Node], place.Zone, zone)
+	}
+	return place
+}
+
+// holderLabel is certain only for a label that Tenure wrote for the present holder. client-go never
+// removes one, so what stands under its holder may be a predecessor's.
+func holderLabel(lease *coordinationv1.Lease, key string) (value string, certain bool) {
+	last, stamped := stamp.Read(lease)
+	listed := stamped && slices.Contains(last.LabelKeys, key)
+	if stamped && listed != last.Matches(lease) {
+		return "", false
+	}
+	return lease.Labels[key], listed
+}
