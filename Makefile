@@ -6,7 +6,7 @@ RACE := CGO_ENABLED=1
 
 PACKAGES ?= ./...
 
-.PHONY: build demo bench test lint generate
+.PHONY: build demo bench test lint generate agents
 
 build:
 	go build -o bin/tenure ./cmd/tenure
@@ -16,20 +16,41 @@ demo bench:
 	@go build -o bin/lab ./internal/lab/cmd/lab
 	@exec bin/lab $@ $(ONLY)
 
+# The fencing tests drive real agents against a real IPMI server. Without them they are skipped, except in CI.
+AGENT_PACKAGES = openipmi ipmitool fence-agents
+agents:
+	@if command -v ipmi_sim >/dev/null && command -v ipmitool >/dev/null && [ -x /usr/sbin/fence_ipmilan ]; then exit 0; fi; \
+	if ! command -v apt-get >/dev/null; then echo "There is no apt to install $(AGENT_PACKAGES) with: their tests will be skipped."; exit 0; fi; \
+	echo "Installing $(AGENT_PACKAGES) with apt, for the fencing tests."; \
+	[ "$$(id -u)" = 0 ] || sudo=sudo; \
+	$$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(AGENT_PACKAGES)
+
 # Compiling comes first and packages take turns, because scenarios with deadlines need the processors.
-test:
+test: agents
 	$(RACE) go list -race -test -export -deps $(PACKAGES) >/dev/null
 	$(RACE) go test -race -p 1 -count=1 -timeout 20m $(PACKAGES)
 
-lint: bin/golangci-lint
+lint: bin/golangci-lint bin/controller-gen bin/helm
 	bin/golangci-lint run ./...
 	go vet ./...
 	GOOS=darwin go vet ./election ./heartbeat ./cmd/tenure
-	go mod tidy -diff
+	bin/helm lint --quiet --strict charts/tenure
+	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && [ "$$before" = "$$(cat $(GENERATED) | cksum)" ] || \
+		{ echo "Generated files were out of date. They have been rewritten: commit them." >&2; exit 1; }
 
-# Rewrites every generated file. `make lint` fails when one is out of date.
-generate:
+GENERATED = go.mod go.sum api/*/zz_generated* charts/tenure/files/* deploy/*.yaml
+RENDER = bin/helm template tenure charts/tenure --namespace tenure-system
+
+generate: bin/controller-gen bin/helm
 	go mod tidy
+	bin/controller-gen object crd paths=./api/... output:crd:dir=charts/tenure/files
+	$(RENDER) --set createNamespace=true >deploy/install.yaml
+
+bin/controller-gen: tools/generate/go.mod
+	go -C tools/generate build -o ../../$@ sigs.k8s.io/controller-tools/cmd/controller-gen
+
+bin/helm: tools/generate/go.mod
+	go -C tools/generate build -o ../../$@ helm.sh/helm/v4/cmd/helm
 
 bin/golangci-lint: tools/lint/go.mod
 	go -C tools/lint build -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

@@ -15,9 +15,10 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 		module + "internal/lab", module + "internal/cli",
 	}
 	for pkg, forbidden := range map[string][]string{
-		"./election":   notForLibraries,
-		"./heartbeat":  notForLibraries,
-		"./cmd/tenure": {module + "internal/lab", module + "internal/sim", "sigs.k8s.io/controller-runtime/pkg/envtest"},
+		"./election":     notForLibraries,
+		"./heartbeat":    notForLibraries,
+		"./api/v1alpha1": append([]string{"k8s.io/client-go"}, notForLibraries...),
+		"./cmd/tenure":   {module + "internal/lab", module + "internal/sim", "sigs.k8s.io/controller-runtime/pkg/envtest"},
 	} {
 		for dependency := range strings.Lines(goList(t, "-deps", pkg)) {
 			for _, prefix := range forbidden {
@@ -30,7 +31,7 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 }
 
 func TestStateMachinesImportNoIO(t *testing.T) {
-	for _, pkg := range []string{"./internal/candidate", "./internal/sight"} {
+	for _, pkg := range []string{"./internal/candidate", "./internal/sight", "./internal/fence"} {
 		for _, imported := range strings.Fields(goList(t, "-f", `{{join .Imports " "}}`, pkg)) {
 			for _, prefix := range []string{"os", "net", "io", "sync", "context", "k8s.io/client-go", "sigs.k8s.io/controller-runtime"} {
 				if imported == prefix || strings.HasPrefix(imported, prefix+"/") {

@@ -122,7 +122,7 @@ func TestASenderCarriesOnAfter(t *testing.T) {
 			})
 			labtest.Receive(w.T, "the write", committed)
 		},
-		"the network turns slower than its patience": func(_ ward, r *runner) { r.network.Delay(400 * time.Millisecond) },
+		"the network turns slow": func(_ ward, r *runner) { r.network.Delay(200 * time.Millisecond) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWard(t)

@@ -35,10 +35,11 @@ type writer struct {
 
 // beat makes one attempt at a renewal. A conflict is no failure, unless it keeps happening.
 func (w *writer) beat(ctx context.Context, failures int) (err error) {
-	// Four attempts fit into a duration. After that, a slow answer is better than none.
-	patience := min(max((w.Duration-w.Interval)/4, 2*w.roundTrip), w.Duration, 10*time.Second)
+	// Four attempts fit into a duration. After that a slow answer is better than none, but the
+	// end of an outage must still be noticed well within a duration.
+	patience := min(max((w.Duration-w.Interval)/4, 2*w.roundTrip), w.Duration/2, 10*time.Second)
 	if failures >= 4 {
-		patience = min(max(w.Duration, 2*patience), 20*time.Second)
+		patience = min(max(w.Duration/2, patience), 20*time.Second)
 	}
 	for range 3 {
 		if w.lease == nil {

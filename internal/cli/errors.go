@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -43,7 +44,7 @@ func inTermsOfFlags(err error, flagFor map[string]string) error {
 	}
 	lines := make([]string, len(problems))
 	for i, problem := range problems {
-		lines[i] = "--" + flagFor[problem.Field] + " " + problem.Text
+		lines[i] = "--" + cmp.Or(flagFor[problem.Field], problem.Field) + " " + problem.Text
 	}
 	return usageError(errors.New(strings.Join(lines, "\nerror: ")))
 }

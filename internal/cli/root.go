@@ -55,7 +55,8 @@ func newRoot() *cobra.Command {
 
 	cluster := newCluster(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", completeCore(cluster, "namespaces")) // The flag exists.
-	root.AddCommand(newRun(cluster), newBeat(cluster), newStatus(cluster), newHandoff(cluster), newCopy(), newVersion())
+	root.AddCommand(newRun(cluster), newBeat(cluster), newStatus(cluster), newHandoff(cluster), newFence(cluster),
+		newController(cluster), newWitness(cluster), newCopy(), newVersion())
 	addCompletion(root)
 	adaptToKubectl(root)
 	return root

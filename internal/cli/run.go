@@ -21,23 +21,13 @@ import (
 	"github.com/tenure/tenure/internal/supervise"
 )
 
-var runFlagFor = map[string]string{
-	"Namespace": "namespace", "Name": "lease", "Identity": "identity", "Labels": "label",
-	"LeaseDuration": "leader-elect-lease-duration", "RenewDeadline": "leader-elect-renew-deadline",
-	"RetryPeriod": "leader-elect-retry-period", "DrainTimeout": "drain-timeout",
-	"ForeignSilenceWait": "foreign-silence-wait", "ForeignReleaseWait": "foreign-release-wait",
-}
-
 type runCommand struct {
 	config      election.Config
 	httpAddress string
 }
 
 func newRun(cluster cluster) *cobra.Command {
-	r := runCommand{config: election.Config{
-		Labels:        map[string]string{},
-		LeaseDuration: candidate.DefaultLeaseDuration, RenewDeadline: candidate.DefaultRenewDeadline, RetryPeriod: candidate.DefaultRetryPeriod,
-	}}
+	r := runCommand{config: election.Config{Labels: map[string]string{}}}
 	command := &cobra.Command{
 		Use:   "run --lease NAME [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a program only while this replica leads",
@@ -71,11 +61,9 @@ Rights: get, create, update and watch on leases.coordination.k8s.io; optionally 
 	flags.Var(labelsFlag(r.config.Labels), "label", "Label to put on the Lease while leading; repeat it for more")
 	flags.StringVar(&r.httpAddress, "http-bind-address", "0", "Where to serve /healthz, /leader and /metrics, such as :9090; 0 is off")
 	duration := func(target *time.Duration, field, usage string) {
-		flags.Var(durationFlag{target}, runFlagFor[field], usage)
+		flags.Var(durationFlag{target}, electionFlagFor[field], usage)
 	}
-	duration(&r.config.LeaseDuration, "LeaseDuration", "How long standbys wait for a silent holder, in whole seconds")
-	duration(&r.config.RenewDeadline, "RenewDeadline", "How long a term lasts without a renewal")
-	duration(&r.config.RetryPeriod, "RetryPeriod", "Time between renewals")
+	bindTimings(flags, &r.config)
 	duration(&r.config.DrainTimeout, "DrainTimeout", "How long the program may take to stop before it is killed (default 4 lease durations)")
 	duration(&r.config.ForeignSilenceWait, "ForeignSilenceWait", "How long to wait for a silent holder that is not Tenure (default 23s at the default timings)")
 	duration(&r.config.ForeignReleaseWait, "ForeignReleaseWait", "How long to wait after a release by a holder that is not Tenure (default the retry period)")
@@ -103,9 +91,9 @@ func (r *runCommand) run(ctx context.Context, cluster cluster, program []string)
 	r.config.Namespace, r.config.Metrics = namespace, site.Metrics()
 	elector, err := election.New(restConfig, r.config)
 	if err != nil {
-		return inTermsOfFlags(err, runFlagFor)
+		return inTermsOfFlags(err, electionFlagFor)
 	}
-	stopServing, err := serve(ctx, r.httpAddress, site.Handler(elector))
+	stopServing, err := serve(ctx, "http-bind-address", r.httpAddress, site.Handler(elector))
 	if err != nil {
 		return err
 	}

@@ -11,15 +11,15 @@ import (
 )
 
 // serve binds before it returns, so that a taken port fails before the election starts.
-func serve(ctx context.Context, address string, handler http.Handler) (stop func(), err error) {
+func serve(ctx context.Context, flag, address string, handler http.Handler) (stop func(), err error) {
 	if address == "0" || address == "" {
 		return func() {}, nil
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve HTTP: %w; give --http-bind-address a free address, such as :9090", err)
+		return nil, fmt.Errorf("cannot serve HTTP: %w; give --%s a free address, such as :9090", err, flag)
 	}
-	klog.FromContext(ctx).Info("Serving /healthz, /leader and /metrics", "address", listener.Addr().String())
+	klog.FromContext(ctx).Info("Serving HTTP", flag, listener.Addr().String())
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	go func() { _ = server.Serve(listener) }()
 	return func() { _ = server.Close() }, nil

@@ -31,7 +31,8 @@ func newStatus(cluster cluster) *cobra.Command {
 It covers every election and heartbeat, whoever writes it, and needs nothing installed in the cluster.
 When a right is missing it shows the rest, says what it could not see, and exits with 3.
 
-Rights: list on leases, and watch for --watch; to place the holders, list on pods and nodes.`,
+Rights: list on leases, and watch for --watch; to place the holders, list on pods and nodes; where
+Tenure is installed, list on its resources.`,
 		Example: `  # Everything in the cluster
   tenure status -A
 

@@ -2,17 +2,25 @@
 package kube
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/leaseclient"
 )
 
@@ -21,6 +29,8 @@ type Clients struct {
 	Core     kubernetes.Interface
 	Metadata metadata.Interface
 	Leases   *leaseclient.Client
+	// Tenure is for the custom resources.
+	Tenure client.Client
 
 	skew atomic.Int64
 }
@@ -37,9 +47,45 @@ func New(restConfig *rest.Config) (c *Clients, err error) {
 	if c.Metadata, err = metadata.NewForConfig(config); err != nil {
 		return nil, err
 	}
+	if c.Tenure, err = NewTenureClient(config); err != nil {
+		return nil, err
+	}
 	config.ContentType = runtime.ContentTypeProtobuf
 	c.Core, err = kubernetes.NewForConfig(config)
 	return c, err
+}
+
+// NewTenureClient knows its resources, and so spares the requests that would discover them.
+func NewTenureClient(config *rest.Config) (client.Client, error) {
+	ctrllog.SetLogger(klog.Background())
+	scheme, mapper := runtime.NewScheme(), meta.NewDefaultRESTMapper(nil)
+	if err := v1alpha1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	for kind := range scheme.KnownTypes(v1alpha1.GroupVersion) {
+		mapper.Add(v1alpha1.GroupVersion.WithKind(kind), meta.RESTScopeRoot)
+	}
+	return client.New(config, client.Options{Scheme: scheme, Mapper: mapper})
+}
+
+// Installed returns which of Tenure's resources the cluster has, by their plural names. Anyone may ask.
+func (c *Clients) Installed(ctx context.Context) (map[string]bool, error) {
+	var list metav1.APIResourceList
+	err := c.Core.Discovery().RESTClient().Get().AbsPath("/apis", v1alpha1.GroupVersion.String()).Do(ctx).Into(&list)
+	installed := map[string]bool{}
+	for _, resource := range list.APIResources {
+		installed[resource.Name] = true
+	}
+	return installed, Explain(client.IgnoreNotFound(err), "discover", "Tenure's resources")
+}
+
+// User is who the API server takes the caller for.
+func (c *Clients) User(ctx context.Context) string {
+	review, err := c.Core.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil || review.Status.UserInfo.Username == "" {
+		return "an unknown user"
+	}
+	return review.Status.UserInfo.Username
 }
 
 // Now is the time in the cluster, as far as its answers have shown that this machine's clock is wrong.

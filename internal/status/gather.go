@@ -115,7 +115,20 @@ func (g *Gatherer) report(ctx context.Context, leases []*coordinationv1.Lease) R
 			r.LeadersByZone[cmp.Or(e.Zone, UnknownZone)]++
 		}
 	}
+
+	installed, err := g.clients.Installed(ctx)
+	r.missed("whether Tenure is installed", err)
+	if installed["nodefences"] {
+		r.Fencing, err = gatherFencing(ctx, g.clients)
+		r.missed("the fences", err)
+	}
 	return r
+}
+
+func (r *Report) missed(what string, err error) {
+	if err != nil {
+		r.Unseen = append(r.Unseen, what+": "+err.Error())
+	}
 }
 
 func (g *Gatherer) place(ctx context.Context, elections []*coordinationv1.Lease) {

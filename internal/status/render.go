@@ -37,8 +37,12 @@ func (r Report) Render(page *table.Page, wide bool) {
 		page.Line(table.Plain, "No elections or heartbeats "+where+".")
 	} else {
 		r.renderSummary(page, where)
-		r.renderElections(page, wide)
-		r.renderHeartbeats(page, wide)
+	}
+	r.Fencing.renderSummary(page)
+	r.renderElections(page, wide)
+	r.renderHeartbeats(page, wide)
+	r.renderFences(page)
+	if len(r.Elections) > 0 || r.Heartbeats.Total > 0 {
 		page.Line(table.Plain, "")
 		page.Line(table.Plain, "Silence is estimated from each Lease's renewTime, so a wrong clock on a holder can mislead.")
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/tether"
 )
 
 // Keep is the keeper's whole life. It returns when the supervisor has gone, and the program too.
@@ -64,12 +65,13 @@ func (p *program) run(env []string, orders <-chan order, childExited <-chan os.S
 	if err := p.start(env); err != nil {
 		return err
 	}
-	disarm, err := killGroupWhenThisProcessDies(p.pid)
+	// This covers the supervisor and the keeper being killed together.
+	fire, err := tether.Group(p.pid)
 	if err != nil {
 		p.kill()
 		return fmt.Errorf("cannot tie the program's life to its keeper's: %w", err)
 	}
-	defer disarm()
+	defer fire()
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()

@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"runtime"
 	"syscall"
+
+	"github.com/tenure/tenure/internal/tether"
 )
 
 // Process is a running or finished program, whose output goes to a file.
@@ -30,7 +32,7 @@ func Start(cmd *exec.Cmd, log string) (*Process, error) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setpgid = true
-	dieWithParent(cmd.SysProcAttr)
+	tether.Child(cmd.SysProcAttr)
 
 	p := &Process{cmd: cmd, log: log, done: make(chan struct{})}
 	started := make(chan error)

@@ -1,0 +1,215 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// NodeFence is the record of one incident, and all the state that a fence has.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=nf,categories=tenure
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.nodeName`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Fenced,type=string,JSONPath=`.status.conditions[?(@.type=="Fenced")].status`
+// +kubebuilder:printcolumn:name=Released,type=string,JSONPath=`.status.conditions[?(@.type=="Released")].status`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Status,type=string,JSONPath=`.status.message`
+type NodeFence struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec NodeFenceSpec `json:"spec"`
+	// +optional
+	Status NodeFenceStatus `json:"status,omitzero"`
+}
+
+// NodeFenceSpec names one boot of one machine. A record that does not match the node starts nothing.
+type NodeFenceSpec struct {
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a record is about one node: make a new one"
+	NodeName string `json:"nodeName"`
+	// NodeUID is the Node's metadata.uid.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a record is about one node: make a new one"
+	NodeUID types.UID `json:"nodeUID"`
+	// BootID is the Node's status.nodeInfo.bootID.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a record is about one boot: make a new one"
+	BootID string `json:"bootID"`
+
+	// Trigger is Manual, which fences the node whether or not it heartbeats, or Silence, which the controller uses.
+	// +kubebuilder:default=Manual
+	Trigger Trigger `json:"trigger,omitempty"`
+	// RequestedBy is who asked, by their own account. The audit log has the proof.
+	// +kubebuilder:validation:MaxLength=512
+	RequestedBy string `json:"requestedBy,omitempty"`
+	// Reason is a note for the history.
+	// +kubebuilder:validation:MaxLength=1024
+	Reason string `json:"reason,omitempty"`
+
+	// ConfirmedOffBy names a person who has made sure that the machine is off. Its work is then released.
+	// +kubebuilder:validation:MaxLength=512
+	ConfirmedOffBy string `json:"confirmedOffBy,omitempty"`
+	// Recover asks for the power to be switched on again, as soon as that is safe. Raise it to ask once more.
+	// +kubebuilder:validation:Minimum=0
+	Recover int32 `json:"recover,omitempty"`
+}
+
+// Trigger is what started a fence.
+//
+// +kubebuilder:validation:Enum=Manual;Silence
+type Trigger string
+
+// The triggers.
+const (
+	TriggerManual  Trigger = "Manual"
+	TriggerSilence Trigger = "Silence"
+)
+
+// Phase is where a fence stands.
+type Phase string
+
+// The phases. A record is closed in the last two.
+const (
+	// PhasePending has not passed the brakes. The node is untouched.
+	PhasePending Phase = "Pending"
+	// PhaseFencing is switching the power off.
+	PhaseFencing Phase = "Fencing"
+	// PhaseFenced is confirmed off, and makes sure that the heartbeats have stopped.
+	PhaseFenced Phase = "Fenced"
+	// PhaseReleasing is deleting the pods.
+	PhaseReleasing Phase = "Releasing"
+	// PhaseReleased waits for the pods and their attachments to go.
+	PhaseReleased Phase = "Released"
+	// PhaseOff leaves the node off until someone asks for it.
+	PhaseOff Phase = "Off"
+	// PhasePoweringOn is switching the power on.
+	PhasePoweringOn Phase = "PoweringOn"
+	// PhaseRecovering waits for a new boot and a stable Ready.
+	PhaseRecovering Phase = "Recovering"
+	// PhaseHalted saw a sign of life after the node was confirmed off, and releases nothing.
+	PhaseHalted Phase = "Halted"
+	// PhaseWithdrawing undoes a fence that is no longer wanted.
+	PhaseWithdrawing Phase = "Withdrawing"
+	// PhaseRecovered has ended with the node back in service.
+	PhaseRecovered Phase = "Recovered"
+	// PhaseCancelled has ended in any other way.
+	PhaseCancelled Phase = "Cancelled"
+)
+
+// NodeFenceStatus is what has happened so far.
+type NodeFenceStatus struct {
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	Phase              Phase `json:"phase,omitempty"`
+	// Message says where the fence stands, in words.
+	Message string `json:"message,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// Policy is the one that the fence runs under.
+	Policy string `json:"policy,omitempty"`
+	// Evidence is why the node was taken for dead.
+	Evidence string `json:"evidence,omitempty"`
+	// LastHeartbeats are the ones that the evidence, and later the fence, rest on. Any other is a sign of life.
+	// +optional
+	LastHeartbeats Heartbeats `json:"lastHeartbeats,omitzero"`
+	// Attempts are recorded before they are made.
+	Attempts []Attempt `json:"attempts,omitempty"`
+	// Fence is set once the node is confirmed off.
+	Fence *Fence `json:"fence,omitempty"`
+	// ObservedRecover is the last value of spec.recover that was acted on.
+	ObservedRecover int32 `json:"observedRecover,omitempty"`
+	// PhaseSince is when the phase began.
+	PhaseSince *metav1.MicroTime `json:"phaseSince,omitempty"`
+	// Timeline has the steps, the first twenty and the last eighty.
+	Timeline []Step `json:"timeline,omitempty"`
+}
+
+// Heartbeats are the renewTimes of a node's Leases.
+type Heartbeats struct {
+	Kubelet *metav1.MicroTime `json:"kubelet,omitempty"`
+	Witness *metav1.MicroTime `json:"witness,omitempty"`
+}
+
+// Outlet is a device's outlet for the node, as it was configured at the time.
+type Outlet struct {
+	Device      string `json:"device"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+// Attempt is one try at switching.
+type Attempt struct {
+	Action  Power            `json:"action"`
+	Outlets []Outlet         `json:"outlets"`
+	Started metav1.MicroTime `json:"started"`
+	// Timeout is how long after its start the attempt may still take effect.
+	Timeout metav1.Duration `json:"timeout"`
+	// Result and Finished are empty while the attempt runs.
+	Result   AttemptResult     `json:"result,omitempty"`
+	Finished *metav1.MicroTime `json:"finished,omitempty"`
+	Message  string            `json:"message,omitempty"`
+}
+
+// AttemptResult is how an attempt ended.
+type AttemptResult string
+
+// The results of an attempt.
+const (
+	// AttemptConfirmed was confirmed by a separate status read.
+	AttemptConfirmed AttemptResult = "Confirmed"
+	// AttemptAlreadyOff found the power off, and sent no command.
+	AttemptAlreadyOff AttemptResult = "AlreadyOff"
+	// AttemptUnreachable could not read the device, and sent no command.
+	AttemptUnreachable AttemptResult = "Unreachable"
+	// AttemptFailed was not confirmed, though its command may have taken effect.
+	AttemptFailed AttemptResult = "Failed"
+	// AttemptLost was interrupted, and its command may have taken effect.
+	AttemptLost AttemptResult = "Lost"
+)
+
+// Fence is the confirmation that a node is off.
+type Fence struct {
+	Time   metav1.MicroTime `json:"time"`
+	Method FenceMethod      `json:"method"`
+	// Outlets are those that read off. There are none when a person confirmed it.
+	Outlets []Outlet `json:"outlets,omitempty"`
+	// Refuted says that the node went on under the same boot, so these outlets are not its own. They are not
+	// trusted again until their configuration changes or this record is deleted.
+	Refuted bool `json:"refuted,omitempty"`
+}
+
+// FenceMethod is how a node came to be confirmed off.
+type FenceMethod string
+
+// The methods.
+const (
+	FenceSwitched  FenceMethod = "Switched"
+	FenceFoundOff  FenceMethod = "FoundOff"
+	FenceConfirmed FenceMethod = "ConfirmedByPerson"
+)
+
+// Step is one entry in an incident's timeline.
+type Step struct {
+	Time    metav1.MicroTime `json:"time"`
+	Reason  string           `json:"reason"`
+	Message string           `json:"message"`
+	// Warning marks a brake, a failure or an alert.
+	Warning bool `json:"warning,omitempty"`
+}
+
+// NodeFenceList is a list of records.
+//
+// +kubebuilder:object:root=true
+type NodeFenceList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []NodeFence `json:"items"`
+}

@@ -1,0 +1,355 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: fencepolicies.tenure.dev
+spec:
+  group: tenure.dev
+  names:
+    categories:
+    - tenure
+    kind: FencePolicy
+    listKind: FencePolicyList
+    plural: fencepolicies
+    shortNames:
+    - fpol
+    singular: fencepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.selected
+      name: Nodes
+      type: integer
+    - jsonPath: .status.protected
+      name: Protected
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Held")].status
+      name: Held
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: FencePolicy says which nodes are fenced when they die, with which
+          devices, and within which limits.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: FencePolicySpec needs only a selector and the power levels.
+            properties:
+              afterRelease:
+                default: PowerOn
+                description: AfterRelease is what becomes of a node once its work
+                  has moved.
+                enum:
+                - PowerOn
+                - StayOff
+                type: string
+              attempts:
+                default: {}
+                description: Attempts limits the tries at switching.
+                properties:
+                  backoff:
+                    default: 10s
+                    description: Backoff is the wait after every level has failed.
+                      It doubles each time.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 1h
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('1h')
+                  limit:
+                    default: 5
+                    description: Limit is how often each level is tried before the
+                      fence waits for a person.
+                    format: int32
+                    maximum: 20
+                    minimum: 1
+                    type: integer
+                  timeout:
+                    default: 60s
+                    description: Timeout is how long one level may take, with its
+                      status reads.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 30m
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('30m')
+                type: object
+              failureDomain:
+                description: FailureDomain is a node label. No power is cut where
+                  every one of several nodes that share its value is suspect.
+                maxLength: 317
+                type: string
+              maxConcurrent:
+                default: 1
+                description: MaxConcurrent is how many fences may be switching or
+                  releasing at once.
+                format: int32
+                minimum: 1
+                type: integer
+              maxUnhealthy:
+                anyOf:
+                - type: integer
+                - type: string
+                default: 20%
+                description: |-
+                  MaxUnhealthy is how many of the nodes may be suspect before the network is blamed and no power is cut.
+                  A percentage rounds up.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count, or a percentage from 0% to 100%
+                  rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+              mode:
+                default: DryRun
+                description: Mode is Enforce, or DryRun, which only records what it
+                  would have done.
+                enum:
+                - Enforce
+                - DryRun
+                type: string
+              nodeSelector:
+                description: NodeSelector picks the nodes. Use labels under node-restriction.kubernetes.io,
+                  which a kubelet cannot set.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              onlyStateful:
+                description: OnlyStateful spares nodes with no StatefulSet pod and
+                  no attached volume.
+                type: boolean
+              power:
+                description: Power has the levels, which are tried in order.
+                items:
+                  description: Level is one way to cut a node's power.
+                  properties:
+                    devices:
+                      description: Devices names FenceDevices. The node is fenced
+                        when all of them read off.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 4
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - devices
+                  type: object
+                maxItems: 5
+                minItems: 1
+                type: array
+              rebootGrace:
+                default: 15m
+                description: RebootGrace is how long a cordoned node may be silent.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration, such as 15m
+                  rule: duration(self) >= duration('0s')
+              recoveryTimeout:
+                default: 15m
+                description: RecoveryTimeout is how long after the power is back an
+                  absent node raises an alert.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 15m
+                  rule: duration(self) >= duration('1s')
+              releaseTimeout:
+                default: 2m
+                description: |-
+                  ReleaseTimeout is how long to wait for the deleted pods and their attachments to go. After it, a pod's
+                  finalizer no longer keeps the node off; an attachment does, and raises an alert.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 2m
+                  rule: duration(self) >= duration('1s')
+              silentFor:
+                default: 65s
+                description: |-
+                  SilentFor is how long a kubelet must be silent when no witness speaks for its node. A healthy kubelet
+                  can be silent for 55 s when an API server dies.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 65s
+                  rule: duration(self) >= duration('1s')
+              stableFor:
+                default: 30s
+                description: StableFor is how long a node must be Ready after its
+                  boot before it gets work again.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration, such as 30s
+                  rule: duration(self) >= duration('0s')
+              witnessSilentFor:
+                default: 10s
+                description: WitnessSilentFor is how long a witness must be silent.
+                  The kubelet must also have missed a renewal.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 10s
+                  rule: duration(self) >= duration('1s')
+            required:
+            - nodeSelector
+            - power
+            type: object
+          status:
+            description: FencePolicyStatus says which nodes are protected.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                type: integer
+              protected:
+                description: Protected counts those that could be fenced, in Enforce
+                  mode, if they died now.
+                format: int32
+                type: integer
+              protectedNodes:
+                description: ProtectedNodes names them.
+                items:
+                  type: string
+                type: array
+              selected:
+                description: Selected counts the nodes that the selector picks.
+                format: int32
+                type: integer
+              unprotected:
+                additionalProperties:
+                  type: string
+                description: Unprotected says, for up to 500 of the others, why not.
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

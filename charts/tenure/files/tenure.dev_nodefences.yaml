@@ -1,0 +1,329 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: nodefences.tenure.dev
+spec:
+  group: tenure.dev
+  names:
+    categories:
+    - tenure
+    kind: NodeFence
+    listKind: NodeFenceList
+    plural: nodefences
+    shortNames:
+    - nf
+    singular: nodefence
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Fenced")].status
+      name: Fenced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Released")].status
+      name: Released
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: NodeFence is the record of one incident, and all the state that
+          a fence has.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeFenceSpec names one boot of one machine. A record that
+              does not match the node starts nothing.
+            properties:
+              bootID:
+                description: BootID is the Node's status.nodeInfo.bootID.
+                maxLength: 128
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'a record is about one boot: make a new one'
+                  rule: self == oldSelf
+              confirmedOffBy:
+                description: ConfirmedOffBy names a person who has made sure that
+                  the machine is off. Its work is then released.
+                maxLength: 512
+                type: string
+              nodeName:
+                maxLength: 253
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'a record is about one node: make a new one'
+                  rule: self == oldSelf
+              nodeUID:
+                description: NodeUID is the Node's metadata.uid.
+                maxLength: 128
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'a record is about one node: make a new one'
+                  rule: self == oldSelf
+              reason:
+                description: Reason is a note for the history.
+                maxLength: 1024
+                type: string
+              recover:
+                description: Recover asks for the power to be switched on again, as
+                  soon as that is safe. Raise it to ask once more.
+                format: int32
+                minimum: 0
+                type: integer
+              requestedBy:
+                description: RequestedBy is who asked, by their own account. The audit
+                  log has the proof.
+                maxLength: 512
+                type: string
+              trigger:
+                default: Manual
+                description: Trigger is Manual, which fences the node whether or not
+                  it heartbeats, or Silence, which the controller uses.
+                enum:
+                - Manual
+                - Silence
+                type: string
+            required:
+            - bootID
+            - nodeName
+            - nodeUID
+            type: object
+          status:
+            description: NodeFenceStatus is what has happened so far.
+            properties:
+              attempts:
+                description: Attempts are recorded before they are made.
+                items:
+                  description: Attempt is one try at switching.
+                  properties:
+                    action:
+                      description: Power is the state of an outlet.
+                      type: string
+                    finished:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    outlets:
+                      items:
+                        description: Outlet is a device's outlet for the node, as
+                          it was configured at the time.
+                        properties:
+                          device:
+                            type: string
+                          fingerprint:
+                            type: string
+                        required:
+                        - device
+                        - fingerprint
+                        type: object
+                      type: array
+                    result:
+                      description: Result and Finished are empty while the attempt
+                        runs.
+                      type: string
+                    started:
+                      format: date-time
+                      type: string
+                    timeout:
+                      description: Timeout is how long after its start the attempt
+                        may still take effect.
+                      type: string
+                  required:
+                  - action
+                  - outlets
+                  - started
+                  - timeout
+                  type: object
+                type: array
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              evidence:
+                description: Evidence is why the node was taken for dead.
+                type: string
+              fence:
+                description: Fence is set once the node is confirmed off.
+                properties:
+                  method:
+                    description: FenceMethod is how a node came to be confirmed off.
+                    type: string
+                  outlets:
+                    description: Outlets are those that read off. There are none when
+                      a person confirmed it.
+                    items:
+                      description: Outlet is a device's outlet for the node, as it
+                        was configured at the time.
+                      properties:
+                        device:
+                          type: string
+                        fingerprint:
+                          type: string
+                      required:
+                      - device
+                      - fingerprint
+                      type: object
+                    type: array
+                  refuted:
+                    description: |-
+                      Refuted says that the node went on under the same boot, so these outlets are not its own. They are not
+                      trusted again until their configuration changes or this record is deleted.
+                    type: boolean
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - method
+                - time
+                type: object
+              lastHeartbeats:
+                description: LastHeartbeats are the ones that the evidence, and later
+                  the fence, rest on. Any other is a sign of life.
+                properties:
+                  kubelet:
+                    format: date-time
+                    type: string
+                  witness:
+                    format: date-time
+                    type: string
+                type: object
+              message:
+                description: Message says where the fence stands, in words.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedRecover:
+                description: ObservedRecover is the last value of spec.recover that
+                  was acted on.
+                format: int32
+                type: integer
+              phase:
+                description: Phase is where a fence stands.
+                type: string
+              phaseSince:
+                description: PhaseSince is when the phase began.
+                format: date-time
+                type: string
+              policy:
+                description: Policy is the one that the fence runs under.
+                type: string
+              timeline:
+                description: Timeline has the steps, the first twenty and the last
+                  eighty.
+                items:
+                  description: Step is one entry in an incident's timeline.
+                  properties:
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                    warning:
+                      description: Warning marks a brake, a failure or an alert.
+                      type: boolean
+                  required:
+                  - message
+                  - reason
+                  - time
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

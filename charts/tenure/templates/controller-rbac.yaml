@@ -1,0 +1,51 @@
+{{- if .Values.controller.enabled }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenure
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure
+rules:
+  - {apiGroups: [tenure.dev], resources: [fencedevices, fencepolicies], verbs: [list, watch]}
+  - {apiGroups: [tenure.dev], resources: [nodefences], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [tenure.dev], resources: [fencedevices/status, fencepolicies/status, nodefences/status], verbs: [update]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
+  # One watch has to bring the kubelets' Leases, the witnesses' and the controller's own probe.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+---
+{{ include "tenure.binding" (dict "name" "tenure" "accountNamespace" .Release.Namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure
+  namespace: {{ quote .Release.Namespace }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tenure-controller, tenure-probe], verbs: [update, patch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [tenure-pause], verbs: [get, list, watch]}
+---
+{{ include "tenure.binding" (dict "name" "tenure" "namespace" .Release.Namespace "accountNamespace" .Release.Namespace) }}
+{{- if .Values.witness.enabled }}
+---
+# For the Leases of nodes that were deleted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure
+  namespace: {{ quote .Values.witness.namespace }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
+---
+{{ include "tenure.binding" (dict "name" "tenure" "namespace" .Values.witness.namespace "accountNamespace" .Release.Namespace) }}
+{{- end }}
+{{- end }}

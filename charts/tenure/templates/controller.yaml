@@ -1,0 +1,86 @@
+{{- if .Values.controller.enabled }}
+{{- $c := .Values.controller }}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: tenure
+value: 1000000000
+description: Tenure's controller and witnesses, without which a dead node's work does not move.
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tenure-controller
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "tenure.labels" "controller" | nindent 4 }}
+spec:
+  replicas: {{ $c.replicas }}
+  selector:
+    matchLabels: {{- include "tenure.labels" "controller" | nindent 6 }}
+  # No two may share a node, so a surge could wait for ever.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  template:
+    metadata:
+      labels: {{- include "tenure.labels" "controller" | nindent 8 }}
+    spec:
+      serviceAccountName: tenure
+      priorityClassName: tenure
+      hostNetwork: {{ $c.hostNetwork }}
+      nodeSelector: {{ toJson $c.nodeSelector }}
+      tolerations: {{ toJson $c.tolerations }}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {{- include "tenure.labels" "controller" | nindent 18 }}
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels: {{- include "tenure.labels" "controller" | nindent 20 }}
+      {{- include "tenure.podSecurity" . | nindent 6 }}
+      containers:
+        - name: controller
+          image: {{ $c.image | default (include "tenure.image" .) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/tenure, controller]
+          args:
+            - --max-unhealthy={{ $c.maxUnhealthy }}
+            - --witness-namespace={{ .Values.witness.namespace }}
+            - --metrics-bind-address=:{{ $c.metricsPort }}
+            - --health-probe-bind-address=:{{ $c.healthPort }}
+            {{- range $c.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: metrics, containerPort: {{ $c.metricsPort }}}
+            - {name: health, containerPort: {{ $c.healthPort }}}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
+          resources: {{ toJson $c.resources }}
+          {{- include "tenure.containerSecurity" . | nindent 10 }}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - name: scratch
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: tenure-controller
+  namespace: {{ quote .Release.Namespace }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "tenure.labels" "controller" | nindent 6 }}
+{{- end }}

@@ -1,0 +1,17 @@
+{{- if .Values.createNamespace }}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ quote .Release.Namespace }}
+  labels:
+    pod-security.kubernetes.io/enforce: {{ ternary "privileged" "restricted" .Values.controller.hostNetwork }}
+{{- end }}
+{{- if and .Values.controller.enabled .Values.witness.enabled }}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ quote .Values.witness.namespace }}
+  labels:
+    pod-security.kubernetes.io/enforce: {{ ternary "privileged" "restricted" .Values.witness.hostNetwork }}
+{{- end }}

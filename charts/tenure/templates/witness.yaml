@@ -1,0 +1,82 @@
+{{- if and .Values.controller.enabled .Values.witness.enabled }}
+{{- $w := .Values.witness }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenure-witness
+  namespace: {{ quote $w.namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure-witness
+  namespace: {{ quote $w.namespace }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
+---
+{{ include "tenure.binding" (dict "name" "tenure-witness" "namespace" $w.namespace "accountNamespace" $w.namespace) }}
+---
+# Without this, one broken or hostile node could speak for the others, or fall silent in their name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tenure-witness
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote $w.namespace }}}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: by-a-witness
+      expression: request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':tenure-witness'
+  validations:
+    - expression: >-
+        has(request.userInfo.extra) && 'authentication.kubernetes.io/node-name' in request.userInfo.extra &&
+        request.name in request.userInfo.extra['authentication.kubernetes.io/node-name']
+      reason: Forbidden
+      message: a witness may write only the Lease that is named after the node in its pod's token
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tenure-witness
+spec:
+  policyName: tenure-witness
+  validationActions: [Deny]
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: tenure-witness
+  namespace: {{ quote $w.namespace }}
+  labels: {{- include "tenure.labels" "witness" | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "tenure.labels" "witness" | nindent 6 }}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels: {{- include "tenure.labels" "witness" | nindent 8 }}
+    spec:
+      serviceAccountName: tenure-witness
+      priorityClassName: tenure
+      hostNetwork: {{ $w.hostNetwork }}
+      nodeSelector: {{ toJson (merge (dict "kubernetes.io/os" "linux") $w.nodeSelector) }}
+      tolerations: {{ toJson $w.tolerations }}
+      terminationGracePeriodSeconds: 10
+      {{- include "tenure.podSecurity" . | nindent 6 }}
+      containers:
+        - name: witness
+          image: {{ include "tenure.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/tenure, witness]
+          args: [--node=$(NODE_NAME), --namespace={{ $w.namespace }}]
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          resources: {{ toJson $w.resources }}
+          {{- include "tenure.containerSecurity" . | nindent 10 }}
+{{- end }}

@@ -1,0 +1,39 @@
+# Has the binary at /tenure. For ClusterLabs agents, the controller needs an image that also has them.
+image:
+  repository: tenure
+  tag: "" # The default is the chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# For `helm template`. With `helm install`, use --create-namespace.
+createNamespace: false
+
+# Give the heartbeats and the controller a share of the API server that other clients cannot use up.
+flowControl: true
+
+controller:
+  enabled: true
+  replicas: 2
+  image: "" # A whole reference, in place of the one above.
+  maxUnhealthy: 33%
+  extraArgs: []
+  # These three place the controller where it can reach the BMCs.
+  hostNetwork: false
+  nodeSelector: {}
+  tolerations: []
+  metricsPort: 8080
+  healthPort: 8081
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+witness:
+  enabled: true
+  namespace: tenure-witness
+  nodeSelector: {}
+  # A witness that is evicted, or that its node's network add-on cuts off, speaks for nobody.
+  tolerations:
+    - operator: Exists
+  hostNetwork: false
+  # A CPU limit would delay heartbeats.
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}

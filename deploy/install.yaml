@@ -1,0 +1,1319 @@
+---
+# Source: tenure/templates/controller.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: tenure
+value: 1000000000
+description: Tenure's controller and witnesses, without which a dead node's work does not move.
+
+---
+# Source: tenure/templates/namespaces.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "tenure-system"
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: tenure/templates/namespaces.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "tenure-witness"
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: tenure/templates/controller.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: tenure-controller
+  namespace: "tenure-system"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tenure
+      app.kubernetes.io/component: controller
+
+---
+# Source: tenure/templates/controller-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenure
+  namespace: "tenure-system"
+
+---
+# Source: tenure/templates/witness.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenure-witness
+  namespace: "tenure-witness"
+
+---
+# Source: tenure/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: fencedevices.tenure.dev
+spec:
+  group: tenure.dev
+  names:
+    categories:
+    - tenure
+    kind: FenceDevice
+    listKind: FenceDeviceList
+    plural: fencedevices
+    shortNames:
+    - fdev
+    singular: fencedevice
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.agent
+      name: Agent
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: FenceDevice maps nodes to the outlets that switch their power.
+          Nothing else does.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              FenceDeviceSpec is an agent with its parameters. From weakest to strongest, they come from the shared
+              parameters, the shared Secret, the node's parameters and the node's Secret.
+            properties:
+              agent:
+                description: Agent is a ClusterLabs agent, such as fence_ipmilan,
+                  or the built-in redfish.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: agent must be redfish, or the plain name of a ClusterLabs
+                    agent such as fence_ipmilan, without a path
+                  rule: self == 'redfish' || self.matches('^fence_[a-z0-9_-]+$')
+              caBundle:
+                description: CABundle has, as PEM, the certificates that the Redfish
+                  service's is checked against. The default is the system's.
+                maxLength: 262144
+                type: string
+              nodes:
+                additionalProperties:
+                  description: Settings are parameters, given directly or in a Secret.
+                  properties:
+                    parameters:
+                      additionalProperties:
+                        description: Parameter is one line of text.
+                        maxLength: 1024
+                        pattern: ^[^\r\n]*$
+                        type: string
+                      description: Parameters are named as in the agent's metadata.
+                        Quote numbers and booleans.
+                      maxProperties: 32
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'Tenure chooses the action, and refuses parameters
+                          that run a program or fake a status: remove action, missing_as_off
+                          and password_script'
+                        rule: '!(''action'' in self || ''missing_as_off'' in self
+                          || ''password_script'' in self || ''passwd_script'' in self)'
+                      - message: 'method=cycle can report success without cutting
+                          the power: remove it'
+                        rule: '!(''method'' in self) || self[''method''] != ''cycle'''
+                    secretName:
+                      description: SecretName names a Secret in the controller's namespace,
+                        whose keys are parameters.
+                      maxLength: 253
+                      type: string
+                  type: object
+                description: Nodes are those that the device switches, by name, each
+                  with its own settings.
+                maxProperties: 1000
+                type: object
+              parameters:
+                additionalProperties:
+                  description: Parameter is one line of text.
+                  maxLength: 1024
+                  pattern: ^[^\r\n]*$
+                  type: string
+                description: Parameters are named as in the agent's metadata. Quote
+                  numbers and booleans.
+                maxProperties: 32
+                type: object
+                x-kubernetes-validations:
+                - message: 'Tenure chooses the action, and refuses parameters that
+                    run a program or fake a status: remove action, missing_as_off
+                    and password_script'
+                  rule: '!(''action'' in self || ''missing_as_off'' in self || ''password_script''
+                    in self || ''passwd_script'' in self)'
+                - message: 'method=cycle can report success without cutting the power:
+                    remove it'
+                  rule: '!(''method'' in self) || self[''method''] != ''cycle'''
+              secretName:
+                description: SecretName names a Secret in the controller's namespace,
+                  whose keys are parameters.
+                maxLength: 253
+                type: string
+            required:
+            - agent
+            type: object
+            x-kubernetes-validations:
+            - message: caBundle is only for the built-in agent redfish; a ClusterLabs
+                agent trusts its image's certificates
+              rule: '!has(self.caBundle) || self.agent == ''redfish'''
+          status:
+            description: FenceDeviceStatus is what the controller has read from the
+              device.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              nodes:
+                additionalProperties:
+                  description: OutletStatus is one node's outlet.
+                  properties:
+                    fingerprint:
+                      description: Fingerprint stands for the configuration, without
+                        credentials, and the Node object that the trust was gained
+                        under.
+                      type: string
+                    power:
+                      description: Power is the last reading, and empty if that failed.
+                      type: string
+                    problem:
+                      description: Problem says what is wrong, and what to do.
+                      type: string
+                    trusted:
+                      description: Trusted says that the outlet has read on while
+                        the node was alive. Only then is it switched, or believed
+                        to be off.
+                      type: boolean
+                  required:
+                  - trusted
+                  type: object
+                description: Nodes has each node's outlet.
+                type: object
+              observedCheck:
+                description: ObservedCheck is the last value of the annotation tenure.dev/check
+                  for which every outlet was read.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+
+
+---
+# Source: tenure/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: fencepolicies.tenure.dev
+spec:
+  group: tenure.dev
+  names:
+    categories:
+    - tenure
+    kind: FencePolicy
+    listKind: FencePolicyList
+    plural: fencepolicies
+    shortNames:
+    - fpol
+    singular: fencepolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.selected
+      name: Nodes
+      type: integer
+    - jsonPath: .status.protected
+      name: Protected
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Held")].status
+      name: Held
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: FencePolicy says which nodes are fenced when they die, with which
+          devices, and within which limits.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: FencePolicySpec needs only a selector and the power levels.
+            properties:
+              afterRelease:
+                default: PowerOn
+                description: AfterRelease is what becomes of a node once its work
+                  has moved.
+                enum:
+                - PowerOn
+                - StayOff
+                type: string
+              attempts:
+                default: {}
+                description: Attempts limits the tries at switching.
+                properties:
+                  backoff:
+                    default: 10s
+                    description: Backoff is the wait after every level has failed.
+                      It doubles each time.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 1h
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('1h')
+                  limit:
+                    default: 5
+                    description: Limit is how often each level is tried before the
+                      fence waits for a person.
+                    format: int32
+                    maximum: 20
+                    minimum: 1
+                    type: integer
+                  timeout:
+                    default: 60s
+                    description: Timeout is how long one level may take, with its
+                      status reads.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 30m
+                      rule: duration(self) >= duration('1s') && duration(self) <=
+                        duration('30m')
+                type: object
+              failureDomain:
+                description: FailureDomain is a node label. No power is cut where
+                  every one of several nodes that share its value is suspect.
+                maxLength: 317
+                type: string
+              maxConcurrent:
+                default: 1
+                description: MaxConcurrent is how many fences may be switching or
+                  releasing at once.
+                format: int32
+                minimum: 1
+                type: integer
+              maxUnhealthy:
+                anyOf:
+                - type: integer
+                - type: string
+                default: 20%
+                description: |-
+                  MaxUnhealthy is how many of the nodes may be suspect before the network is blamed and no power is cut.
+                  A percentage rounds up.
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be a count, or a percentage from 0% to 100%
+                  rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+              mode:
+                default: DryRun
+                description: Mode is Enforce, or DryRun, which only records what it
+                  would have done.
+                enum:
+                - Enforce
+                - DryRun
+                type: string
+              nodeSelector:
+                description: NodeSelector picks the nodes. Use labels under node-restriction.kubernetes.io,
+                  which a kubelet cannot set.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              onlyStateful:
+                description: OnlyStateful spares nodes with no StatefulSet pod and
+                  no attached volume.
+                type: boolean
+              power:
+                description: Power has the levels, which are tried in order.
+                items:
+                  description: Level is one way to cut a node's power.
+                  properties:
+                    devices:
+                      description: Devices names FenceDevices. The node is fenced
+                        when all of them read off.
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 4
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                  required:
+                  - devices
+                  type: object
+                maxItems: 5
+                minItems: 1
+                type: array
+              rebootGrace:
+                default: 15m
+                description: RebootGrace is how long a cordoned node may be silent.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration, such as 15m
+                  rule: duration(self) >= duration('0s')
+              recoveryTimeout:
+                default: 15m
+                description: RecoveryTimeout is how long after the power is back an
+                  absent node raises an alert.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 15m
+                  rule: duration(self) >= duration('1s')
+              releaseTimeout:
+                default: 2m
+                description: |-
+                  ReleaseTimeout is how long to wait for the deleted pods and their attachments to go. After it, a pod's
+                  finalizer no longer keeps the node off; an attachment does, and raises an alert.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 2m
+                  rule: duration(self) >= duration('1s')
+              silentFor:
+                default: 65s
+                description: |-
+                  SilentFor is how long a kubelet must be silent when no witness speaks for its node. A healthy kubelet
+                  can be silent for 55 s when an API server dies.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 65s
+                  rule: duration(self) >= duration('1s')
+              stableFor:
+                default: 30s
+                description: StableFor is how long a node must be Ready after its
+                  boot before it gets work again.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration, such as 30s
+                  rule: duration(self) >= duration('0s')
+              witnessSilentFor:
+                default: 10s
+                description: WitnessSilentFor is how long a witness must be silent.
+                  The kubelet must also have missed a renewal.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration of at least 1s, such as 10s
+                  rule: duration(self) >= duration('1s')
+            required:
+            - nodeSelector
+            - power
+            type: object
+          status:
+            description: FencePolicyStatus says which nodes are protected.
+            properties:
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                format: int64
+                type: integer
+              protected:
+                description: Protected counts those that could be fenced, in Enforce
+                  mode, if they died now.
+                format: int32
+                type: integer
+              protectedNodes:
+                description: ProtectedNodes names them.
+                items:
+                  type: string
+                type: array
+              selected:
+                description: Selected counts the nodes that the selector picks.
+                format: int32
+                type: integer
+              unprotected:
+                additionalProperties:
+                  type: string
+                description: Unprotected says, for up to 500 of the others, why not.
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+
+
+---
+# Source: tenure/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+    helm.sh/resource-policy: keep
+  name: nodefences.tenure.dev
+spec:
+  group: tenure.dev
+  names:
+    categories:
+    - tenure
+    kind: NodeFence
+    listKind: NodeFenceList
+    plural: nodefences
+    shortNames:
+    - nf
+    singular: nodefence
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Fenced")].status
+      name: Fenced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Released")].status
+      name: Released
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Status
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: NodeFence is the record of one incident, and all the state that
+          a fence has.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeFenceSpec names one boot of one machine. A record that
+              does not match the node starts nothing.
+            properties:
+              bootID:
+                description: BootID is the Node's status.nodeInfo.bootID.
+                maxLength: 128
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'a record is about one boot: make a new one'
+                  rule: self == oldSelf
+              confirmedOffBy:
+                description: ConfirmedOffBy names a person who has made sure that
+                  the machine is off. Its work is then released.
+                maxLength: 512
+                type: string
+              nodeName:
+                maxLength: 253
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'a record is about one node: make a new one'
+                  rule: self == oldSelf
+              nodeUID:
+                description: NodeUID is the Node's metadata.uid.
+                maxLength: 128
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'a record is about one node: make a new one'
+                  rule: self == oldSelf
+              reason:
+                description: Reason is a note for the history.
+                maxLength: 1024
+                type: string
+              recover:
+                description: Recover asks for the power to be switched on again, as
+                  soon as that is safe. Raise it to ask once more.
+                format: int32
+                minimum: 0
+                type: integer
+              requestedBy:
+                description: RequestedBy is who asked, by their own account. The audit
+                  log has the proof.
+                maxLength: 512
+                type: string
+              trigger:
+                default: Manual
+                description: Trigger is Manual, which fences the node whether or not
+                  it heartbeats, or Silence, which the controller uses.
+                enum:
+                - Manual
+                - Silence
+                type: string
+            required:
+            - bootID
+            - nodeName
+            - nodeUID
+            type: object
+          status:
+            description: NodeFenceStatus is what has happened so far.
+            properties:
+              attempts:
+                description: Attempts are recorded before they are made.
+                items:
+                  description: Attempt is one try at switching.
+                  properties:
+                    action:
+                      description: Power is the state of an outlet.
+                      type: string
+                    finished:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    outlets:
+                      items:
+                        description: Outlet is a device's outlet for the node, as
+                          it was configured at the time.
+                        properties:
+                          device:
+                            type: string
+                          fingerprint:
+                            type: string
+                        required:
+                        - device
+                        - fingerprint
+                        type: object
+                      type: array
+                    result:
+                      description: Result and Finished are empty while the attempt
+                        runs.
+                      type: string
+                    started:
+                      format: date-time
+                      type: string
+                    timeout:
+                      description: Timeout is how long after its start the attempt
+                        may still take effect.
+                      type: string
+                  required:
+                  - action
+                  - outlets
+                  - started
+                  - timeout
+                  type: object
+                type: array
+              conditions:
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              evidence:
+                description: Evidence is why the node was taken for dead.
+                type: string
+              fence:
+                description: Fence is set once the node is confirmed off.
+                properties:
+                  method:
+                    description: FenceMethod is how a node came to be confirmed off.
+                    type: string
+                  outlets:
+                    description: Outlets are those that read off. There are none when
+                      a person confirmed it.
+                    items:
+                      description: Outlet is a device's outlet for the node, as it
+                        was configured at the time.
+                      properties:
+                        device:
+                          type: string
+                        fingerprint:
+                          type: string
+                      required:
+                      - device
+                      - fingerprint
+                      type: object
+                    type: array
+                  refuted:
+                    description: |-
+                      Refuted says that the node went on under the same boot, so these outlets are not its own. They are not
+                      trusted again until their configuration changes or this record is deleted.
+                    type: boolean
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - method
+                - time
+                type: object
+              lastHeartbeats:
+                description: LastHeartbeats are the ones that the evidence, and later
+                  the fence, rest on. Any other is a sign of life.
+                properties:
+                  kubelet:
+                    format: date-time
+                    type: string
+                  witness:
+                    format: date-time
+                    type: string
+                type: object
+              message:
+                description: Message says where the fence stands, in words.
+                type: string
+              observedGeneration:
+                format: int64
+                type: integer
+              observedRecover:
+                description: ObservedRecover is the last value of spec.recover that
+                  was acted on.
+                format: int32
+                type: integer
+              phase:
+                description: Phase is where a fence stands.
+                type: string
+              phaseSince:
+                description: PhaseSince is when the phase began.
+                format: date-time
+                type: string
+              policy:
+                description: Policy is the one that the fence runs under.
+                type: string
+              timeline:
+                description: Timeline has the steps, the first twenty and the last
+                  eighty.
+                items:
+                  description: Step is one entry in an incident's timeline.
+                  properties:
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    time:
+                      format: date-time
+                      type: string
+                    warning:
+                      description: Warning marks a brake, a failure or an alert.
+                      type: boolean
+                  required:
+                  - message
+                  - reason
+                  - time
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+
+
+---
+# Source: tenure/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure
+rules:
+  - {apiGroups: [tenure.dev], resources: [fencedevices, fencepolicies], verbs: [list, watch]}
+  - {apiGroups: [tenure.dev], resources: [nodefences], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [tenure.dev], resources: [fencedevices/status, fencepolicies/status, nodefences/status], verbs: [update]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
+  # One watch has to bring the kubelets' Leases, the witnesses' and the controller's own probe.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+
+---
+# Source: tenure/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenure
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tenure}
+subjects:
+  - {kind: ServiceAccount, name: tenure, namespace: "tenure-system"}
+
+---
+# Source: tenure/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure
+  namespace: "tenure-system"
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tenure-controller, tenure-probe], verbs: [update, patch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [tenure-pause], verbs: [get, list, watch]}
+
+---
+# Source: tenure/templates/controller-rbac.yaml
+# For the Leases of nodes that were deleted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure
+  namespace: "tenure-witness"
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
+
+---
+# Source: tenure/templates/witness.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tenure-witness
+  namespace: "tenure-witness"
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
+
+---
+# Source: tenure/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenure
+  namespace: "tenure-system"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenure}
+subjects:
+  - {kind: ServiceAccount, name: tenure, namespace: "tenure-system"}
+
+---
+# Source: tenure/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenure
+  namespace: "tenure-witness"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenure}
+subjects:
+  - {kind: ServiceAccount, name: tenure, namespace: "tenure-system"}
+
+---
+# Source: tenure/templates/witness.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tenure-witness
+  namespace: "tenure-witness"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenure-witness}
+subjects:
+  - {kind: ServiceAccount, name: tenure-witness, namespace: "tenure-witness"}
+
+---
+# Source: tenure/templates/witness.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: tenure-witness
+  namespace: "tenure-witness"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/component: witness
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tenure
+      app.kubernetes.io/component: witness
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: tenure
+        app.kubernetes.io/component: witness
+    spec:
+      serviceAccountName: tenure-witness
+      priorityClassName: tenure
+      hostNetwork: false
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"operator":"Exists"}]
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: witness
+          image: "tenure:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/tenure, witness]
+          args: [--node=$(NODE_NAME), --namespace=tenure-witness]
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          resources: {"requests":{"cpu":"10m","memory":"48Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+
+---
+# Source: tenure/templates/controller.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: tenure-controller
+  namespace: "tenure-system"
+  labels:
+    app.kubernetes.io/name: tenure
+    app.kubernetes.io/component: controller
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tenure
+      app.kubernetes.io/component: controller
+  # No two may share a node, so a surge could wait for ever.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: tenure
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: tenure
+      priorityClassName: tenure
+      hostNetwork: false
+      nodeSelector: {}
+      tolerations: []
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: tenure
+                  app.kubernetes.io/component: controller
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: tenure
+                    app.kubernetes.io/component: controller
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: controller
+          image: "tenure:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [/tenure, controller]
+          args:
+            - --max-unhealthy=33%
+            - --witness-namespace=tenure-witness
+            - --metrics-bind-address=:8080
+            - --health-probe-bind-address=:8081
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: health, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            timeoutSeconds: 5
+          resources: {"requests":{"cpu":"100m","memory":"128Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - name: scratch
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+
+---
+# Source: tenure/templates/flowcontrol.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: tenure
+spec:
+  matchingPrecedence: 450
+  priorityLevelConfiguration: {name: tenure}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: tenure, namespace: "tenure-system"}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+
+---
+# Source: tenure/templates/flowcontrol.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: tenure-witness
+spec:
+  matchingPrecedence: 450
+  priorityLevelConfiguration: {name: tenure-witness}
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: tenure-witness, namespace: "tenure-witness"}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+
+---
+# Source: tenure/templates/flowcontrol.yaml
+# A level for each part, so that neither starves the other.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: tenure
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 20
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 100}
+
+---
+# Source: tenure/templates/flowcontrol.yaml
+# A level for each part, so that neither starves the other.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: tenure-witness
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 20
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 16, handSize: 4, queueLengthLimit: 100}
+
+---
+# Source: tenure/templates/witness.yaml
+# Without this, one broken or hostile node could speak for the others, or fall silent in their name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: tenure-witness
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "tenure-witness"}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: by-a-witness
+      expression: request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':tenure-witness'
+  validations:
+    - expression: >-
+        has(request.userInfo.extra) && 'authentication.kubernetes.io/node-name' in request.userInfo.extra &&
+        request.name in request.userInfo.extra['authentication.kubernetes.io/node-name']
+      reason: Forbidden
+      message: a witness may write only the Lease that is named after the node in its pod's token
+
+---
+# Source: tenure/templates/witness.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tenure-witness
+spec:
+  policyName: tenure-witness
+  validationActions: [Deny]

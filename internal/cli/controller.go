@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"regexp"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/fencer"
+	"github.com/tenure/tenure/internal/leaseconfig"
+)
+
+var countOrShare = regexp.MustCompile(`^((100|[1-9]?\d)%|\d{1,6})$`)
+
+func newController(cluster cluster) *cobra.Command {
+	options := fencer.Options{Election: election.Config{Name: fence.ControllerLease}, DeviceCheckInterval: 5 * time.Minute}
+	var maxUnhealthy string
+	command := &cobra.Command{
+		Use:   "controller",
+		Short: "Run the controller that fences dead nodes",
+		Long: `Run the controller that fences dead nodes. The chart runs it as a Deployment.
+
+Start several: one leads, and the others keep watch so that a takeover loses no time. Its namespace holds
+its Lease and the devices' Secrets.
+
+Rights: those of the chart's roles.`,
+		Example: `  # Outside a pod, on a machine that can reach the BMCs
+  tenure controller -n tenure-system --metrics-bind-address 0 --health-probe-bind-address 0`,
+		Args: noArguments,
+		RunE: interruptible(func(command *cobra.Command, _ []string) error {
+			var check leaseconfig.Check
+			check.Namespace("witness-namespace", options.WitnessNamespace)
+			if !countOrShare.MatchString(maxUnhealthy) {
+				check.Fail("max-unhealthy", "is %q; give a count, or a percentage from 0%% to 100%%", maxUnhealthy)
+			}
+			if options.KeepRecords < 0 {
+				check.Fail("keep-records", "is %d; give a count", options.KeepRecords)
+			}
+			if err := check.Err(); err != nil {
+				return inTermsOfFlags(err, nil)
+			}
+			restConfig, namespace, err := cluster.connect()
+			if err != nil {
+				return err
+			}
+			options.Election.Namespace, options.MaxUnhealthy = namespace, intstr.Parse(maxUnhealthy)
+			return inTermsOfFlags(fencer.Run(command.Context(), restConfig, options), electionFlagFor)
+		}),
+	}
+	flags := command.Flags()
+	bindTimings(flags, &options.Election)
+	flags.StringVar(&options.Election.Identity, "identity", "", "Name to hold the Lease under (default <hostname>_<uuid>)")
+	flags.StringVar(&maxUnhealthy, "max-unhealthy", "33%", "How many of all nodes may be suspect before no power is cut: a count or a percentage")
+	flags.StringVar(&options.WitnessNamespace, "witness-namespace", fence.WitnessNamespace, "Where the witnesses keep their Leases")
+	flags.StringVar(&options.AgentDir, "agent-dir", "/usr/sbin", "The only folder that fence agents are run from")
+	flags.Var(durationFlag{&options.DeviceCheckInterval}, "device-check-interval", "Time between routine reads of each outlet")
+	flags.IntVar(&options.KeepRecords, "keep-records", 200, "How many closed NodeFences to keep, beside the last hour's fences")
+	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", ":8080", "Where to serve /metrics; 0 is off")
+	flags.StringVar(&options.ProbeAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz; 0 is off")
+	return command
+}

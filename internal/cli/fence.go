@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fencectl"
+	"github.com/tenure/tenure/internal/kube"
+)
+
+func newFence(cluster cluster) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "fence",
+		Short: "Fence, recover and inspect nodes",
+		Example: `  # Before trusting a policy
+  tenure fence check
+
+  # What happened to a node
+  tenure fence history worker-1`,
+		Args: knownCommand, RunE: showHelp,
+	}
+	command.AddCommand(newFenceNode(cluster), newFenceConfirm(cluster), newFenceRecover(cluster),
+		newFenceCheck(cluster), newFenceHistory(cluster), newFencePause(cluster))
+	return command
+}
+
+// controller goes by -n only where it is given, since the context's namespace is seldom the controller's.
+func (c cluster) controller(ctx context.Context, clients *kube.Clients) (fencectl.Controller, error) {
+	ctx, cancel := c.bounded(ctx)
+	defer cancel()
+	installed, err := clients.Installed(ctx)
+	if err != nil {
+		return fencectl.Controller{}, err
+	}
+	if !installed["nodefences"] {
+		return fencectl.Controller{}, fencectl.ErrNotInstalled
+	}
+	return fencectl.FindController(ctx, clients, *c.flags.Namespace)
+}
+
+func (c cluster) runningController(ctx context.Context) (*kube.Clients, error) {
+	clients, _, err := c.clients()
+	if err != nil {
+		return nil, err
+	}
+	controller, err := c.controller(ctx, clients)
+	if err != nil {
+		return nil, err
+	}
+	return clients, controller.Running()
+}
+
+// nodeRequest is what the commands that change a node's record have in common.
+type nodeRequest struct {
+	// question and outcome have a %s for the node.
+	question, outcome string
+	// refuse says why the request makes no sense, if so.
+	refuse func(*fencectl.Target) error
+	change func(spec *v1alpha1.NodeFenceSpec, user string)
+	done   func(*v1alpha1.NodeFenceStatus) bool
+
+	yes     consent
+	wait    bool
+	timeout time.Duration
+}
+
+func (r *nodeRequest) bind(command *cobra.Command, cluster cluster) *cobra.Command {
+	command.Long += "\n\nRights: list, get, create and patch on nodefences; list on fencepolicies and pods; get on nodes, and on\nthe controller's Lease."
+	command.Args = oneArgument("name one node, as in `tenure fence " + command.Name() + " worker-1`")
+	command.ValidArgsFunction = completeCore(cluster, "nodes")
+	command.RunE = interruptible(func(command *cobra.Command, args []string) error { return r.run(command, cluster, args[0]) })
+	r.yes.bind(command)
+	r.timeout = 10 * time.Minute
+	command.Flags().BoolVar(&r.wait, "wait", true, "Follow the steps until it is done")
+	command.Flags().Var(durationFlag{&r.timeout}, "timeout", "How long to wait")
+	return command
+}
+
+func (r *nodeRequest) run(command *cobra.Command, cluster cluster, node string) error {
+	clients, err := cluster.runningController(command.Context())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := cluster.bounded(command.Context())
+	defer cancel()
+	target, err := fencectl.FindTarget(ctx, clients, node)
+	if err != nil {
+		return err
+	}
+	if err := r.refuse(target); err != nil {
+		return err
+	}
+	preview, err := target.Preview(ctx)
+	if err != nil {
+		return err
+	}
+	for _, line := range preview {
+		progress(command, "%s", line)
+	}
+	if err := r.yes.ask(command, fmt.Sprintf(r.question, node)); err != nil {
+		return err
+	}
+
+	ctx, cancel = context.WithTimeout(command.Context(), r.timeout)
+	defer cancel()
+	user := clients.User(ctx)
+	if err := target.Amend(ctx, func(spec *v1alpha1.NodeFenceSpec) { r.change(spec, user) }); err != nil {
+		return err
+	}
+	if !r.wait {
+		return result(command, "nodefence/%s", target.Record.Name)
+	}
+	report := func(step v1alpha1.Step) {
+		progress(command, "%s  %s", step.Time.UTC().Format(time.TimeOnly), step.Message)
+	}
+	if err := target.Follow(ctx, report, r.done); err != nil {
+		return err
+	}
+	return result(command, r.outcome, node)
+}
+
+func released(status *v1alpha1.NodeFenceStatus) bool {
+	return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReleased)
+}
+
+func notYetReleased(t *fencectl.Target) error {
+	if t.Record == nil {
+		return nil
+	}
+	if status := &t.Record.Status; released(status) || t.Record.Spec.BootID != t.Node.Status.NodeInfo.BootID ||
+		status.Phase == v1alpha1.PhaseHalted || status.Phase == v1alpha1.PhaseWithdrawing {
+		return fmt.Errorf("the node's open record, %s, is past that point: %s; see `tenure fence history %s`", t.Record.Name, status.Message, t.Node.Name)
+	}
+	return nil
+}
+
+func newFenceNode(cluster cluster) *cobra.Command {
+	var reason string
+	request := nodeRequest{
+		question: "Cut the power of %s, and move its work?", outcome: "%s is fenced, and its work is released", refuse: notYetReleased, done: released,
+		change: func(spec *v1alpha1.NodeFenceSpec, user string) {
+			spec.Trigger, spec.RequestedBy = v1alpha1.TriggerManual, user
+			if reason != "" {
+				spec.Reason = reason
+			}
+		},
+	}
+	command := request.bind(&cobra.Command{
+		Use:   "node NODE",
+		Short: "Cut a node's power, and move its work",
+		Long: `Cut a node's power, and move its work, whether or not it heartbeats.
+
+The node's policy says how, and what happens afterwards. Its brakes apply, except those that only ask
+whether the node is dead or has anything to move.`,
+		Example: `  # A test fence, which shows that the outlet is this node's
+  tenure fence node worker-1 --reason test`,
+	}, cluster)
+	command.Flags().StringVar(&reason, "reason", "", "A note for the history")
+	return command
+}
+
+func newFenceConfirm(cluster cluster) *cobra.Command {
+	request := nodeRequest{
+		question: "If it is still running, data will be corrupted. Have you made sure that %s is off?",
+		outcome:  "the work of %s is released", refuse: notYetReleased, done: released,
+		change: func(spec *v1alpha1.NodeFenceSpec, user string) { spec.ConfirmedOffBy = user },
+	}
+	return request.bind(&cobra.Command{
+		Use:   "confirm NODE",
+		Short: "Record that a person has switched a node off",
+		Long: `Record that a person has switched a node off, so that its work is released.
+
+Use it when no device can be reached, or the node has none. Tenure takes your word, unless the node
+goes on heartbeating. The node then stays off until you start it.`,
+		Example: `  # After pulling the plug
+  tenure fence confirm worker-1`,
+	}, cluster)
+}
+
+func newFenceRecover(cluster cluster) *cobra.Command {
+	request := nodeRequest{
+		question: "Switch %s on again?", outcome: "the power of %s is restored; it gets work again when it is Ready",
+		refuse: func(t *fencectl.Target) error {
+			if t.Record == nil {
+				return errors.New("the node has no open record, so there is nothing to recover; see `tenure fence history`")
+			}
+			return nil
+		},
+		change: func(spec *v1alpha1.NodeFenceSpec, _ string) { spec.Recover++ },
+		done: func(status *v1alpha1.NodeFenceStatus) bool {
+			return status.Phase == v1alpha1.PhaseRecovering || status.Phase == v1alpha1.PhaseRecovered || status.Phase == v1alpha1.PhaseCancelled
+		},
+	}
+	return request.bind(&cobra.Command{
+		Use:   "recover NODE",
+		Short: "Switch a fenced node on again",
+		Long: `Switch a fenced node on again, as soon as that is safe.
+
+It also undoes a fence that has halted, or that has released nothing yet. A node that is still dead is
+then fenced anew; to prevent that, pause fencing.`,
+		Example: `  # After the repair
+  tenure fence recover worker-1`,
+	}, cluster)
+}

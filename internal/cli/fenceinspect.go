@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fencectl"
+	"github.com/tenure/tenure/internal/printable"
+)
+
+func newFenceCheck(cluster cluster) *cobra.Command {
+	var output format
+	timeout := 5 * time.Minute
+	command := &cobra.Command{
+		Use:   "check [POLICY...]",
+		Short: "Test every device, and show which nodes are protected",
+		Long: `Test every device, and show which nodes are protected.
+
+The controller reads each outlet now, with the credentials and over the network that a fence would use.
+Nothing is switched. The exit code is 1 if anything is wrong.
+
+Rights: list, get and patch on fencedevices; list on fencepolicies; get on the controller's Lease.`,
+		Example: `  tenure fence check
+  tenure fence check workers -o json`,
+		RunE: interruptible(func(command *cobra.Command, policies []string) error {
+			clients, err := cluster.runningController(command.Context())
+			if err != nil {
+				return err
+			}
+			ctx, cancel := context.WithTimeout(command.Context(), timeout)
+			defer cancel()
+			progress(command, "Waiting for the controller to read the outlets.")
+			checkup, err := fencectl.Check(ctx, clients, policies)
+			if err != nil {
+				return err
+			}
+			switch err := output.print(command.OutOrStdout(), checkup); {
+			case err != nil:
+				return err
+			case checkup.Problems > 0:
+				return fmt.Errorf("found %s", printable.Count(checkup.Problems, "problem"))
+			case len(checkup.Policies) == 0:
+				return errors.New("there is no FencePolicy, so no node is protected: create one")
+			}
+			return nil
+		}),
+	}
+	output.bind(command)
+	command.Flags().Var(durationFlag{&timeout}, "timeout", "How long to wait for the readings")
+	return command
+}
+
+func newFenceHistory(cluster cluster) *cobra.Command {
+	var output format
+	command := &cobra.Command{
+		Use:   "history [NODE|RECORD...]",
+		Short: "Show incidents, and their timelines",
+		Long: `Show incidents. For those of a node or a record that is named, or with -o wide, show each step.
+
+Rights: list on nodefences.`,
+		Example: `  tenure fence history
+  tenure fence history worker-1`,
+		ValidArgsFunction: completeCore(cluster, "nodes"),
+		RunE: interruptible(func(command *cobra.Command, names []string) error {
+			clients, _, err := cluster.clients()
+			if err != nil {
+				return err
+			}
+			ctx, cancel := cluster.bounded(command.Context())
+			defer cancel()
+			records, err := fencectl.Records(ctx, clients)
+			if err != nil {
+				return err
+			}
+			records = slices.DeleteFunc(records, func(record *v1alpha1.NodeFence) bool {
+				return len(names) > 0 && !slices.Contains(names, record.Name) && !slices.Contains(names, record.Spec.NodeName)
+			})
+			return output.print(command.OutOrStdout(), fencectl.History{Items: records, Timelines: len(names) > 0})
+		}),
+	}
+	output.bind(command)
+	return command
+}

@@ -1,0 +1,202 @@
+package device
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+)
+
+const longestValue = 4096
+
+var (
+	credential = regexp.MustCompile(`pass|secret|token|community|key|hexadecimal_kg`)
+	// neutral parameters cannot change which outlet is meant.
+	neutral = regexp.MustCompile(`timeout|^(username|login|delay|power_wait|retry_on|stonith_status_sleep|quiet|verbose|verbose_level|ssl_secure|ssl_insecure)$`)
+	// addressing parameters say which outlet is meant, in the agents that ClusterLabs ships.
+	addressing = []string{
+		"ip", "ipport", "plug", "uuid", "target", "systems_uri", "switch", "managed",
+		"region", "zone", "project", "resourcegroup", "subscriptionid", "auth_url", "cloud",
+	}
+)
+
+// refusal says why a parameter is never passed on, if so.
+func refusal(name string) string {
+	switch name {
+	case "action", "option", "help", "version":
+		return "Tenure chooses the action"
+	case "exec", "ssh_options", "runonfail", "runonwarn", "sudo", "use_sudo":
+		return "it runs a program"
+	case "missing_as_off", "baremetalsolution", "network_fencing", "plug_separator":
+		return "it can report off while the machine has power"
+	case "debug", "debug_file", "logfile":
+		return "it writes the agent's input, secrets included, to a file"
+	case "api_path": // This one is part of a URL.
+		return ""
+	}
+	if strings.HasSuffix(name, "_script") || strings.HasSuffix(name, "_path") {
+		return "it runs a program"
+	}
+	return ""
+}
+
+type value struct {
+	text string
+	// secret says that it came from a Secret.
+	secret bool
+}
+
+// parameters go by the agent's current name for each, once they have been overlaid.
+type parameters map[string]value
+
+func layersOf(settings v1alpha1.Settings, available map[string]*corev1.Secret) ([]parameters, error) {
+	plain, hidden := parameters{}, parameters{}
+	for name, text := range settings.Parameters {
+		plain[name] = value{text: string(text)}
+	}
+	if settings.SecretName != "" {
+		secret := available[settings.SecretName]
+		if secret == nil {
+			return nil, fmt.Errorf("there is no Secret %q in the controller's namespace: create it there", settings.SecretName)
+		}
+		for name, text := range secret.Data {
+			// `echo` and editors add the line ending, and Windows the byte order mark.
+			hidden[name] = value{strings.TrimPrefix(strings.TrimRight(string(text), "\r\n"), "\ufeff"), true}
+		}
+	}
+	return []parameters{plain, hidden}, nil
+}
+
+func (p parameters) secrets() secrets {
+	var hidden secrets
+	for name, v := range p {
+		if v.text != "" && (v.secret || credential.MatchString(strings.ToLower(name))) {
+			hidden = append(hidden, v.text)
+		}
+	}
+	return hidden
+}
+
+// overlay lets the layer win, under whichever of a parameter's names it is given. No error has a value in it.
+func (p parameters) overlay(layer parameters, m *metadata) error {
+	spelt := map[string]string{}
+	for _, given := range slices.Sorted(maps.Keys(layer)) {
+		name, known := m.current(given)
+		if why := cmp.Or(refusal(strings.ToLower(plain(given))), refusal(plain(name))); why != "" {
+			return fmt.Errorf("the parameter %.64q is refused, because %s: remove it", given, why)
+		}
+		if !known {
+			return fmt.Errorf("the agent has no parameter %.64q: use those that its metadata lists, such as %s", given, m.examples())
+		}
+		if other, repeated := spelt[name]; repeated {
+			return fmt.Errorf("%q and %q are one parameter: give only %q", other, given, name)
+		}
+		text, problem := m.parameters[name].check(layer[given].text)
+		if problem != "" {
+			return fmt.Errorf("the parameter %q %s", given, problem)
+		}
+		spelt[name], p[name] = given, value{text, layer[given].secret}
+	}
+	return nil
+}
+
+// check returns the value as the agent should get it, or what is wrong with it.
+func (d description) check(text string) (checked, problem string) {
+	breaksLine := func(r rune) bool { return r != '\t' && unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp) }
+	switch lower := strings.ToLower(text); {
+	case len(text) > longestValue:
+		return "", fmt.Sprintf("is longer than the limit of %d bytes", longestValue)
+	case !utf8.ValidString(text) || strings.ContainsFunc(text, breaksLine):
+		return "", "has a line break, a control character or bytes that are not UTF-8, which could add to the agent's input: give one line of text"
+	case d.Name == "method" && strings.Contains(lower, "cycle"):
+		return "", "is cycle, which can report success without cutting the power: remove it"
+	case d.Name == "plug" && strings.Contains(text, ","):
+		return "", "names several plugs: make a device for each, and put them in one level"
+	case d.Content.Type == "boolean" && slices.Contains([]string{"1", "yes", "on", "true"}, lower):
+		return "1", ""
+	case d.Content.Type == "boolean" && slices.Contains([]string{"0", "no", "off", "false"}, lower):
+		return "0", ""
+	case d.Content.Type == "boolean":
+		return "", "must be 1 or 0"
+	case d.Content.Type == "integer" || d.Content.Type == "second":
+		if _, err := strconv.ParseFloat(text, 64); err != nil {
+			return "", "must be a number"
+		}
+	case len(d.Content.Options) > 0:
+		if !slices.ContainsFunc(d.options(), func(option string) bool { return strings.EqualFold(option, text) }) {
+			return "", "must be one of " + strings.Join(d.options(), ", ")
+		}
+	}
+	return text, ""
+}
+
+func (p parameters) finish(m *metadata) error {
+	for _, name := range slices.Sorted(maps.Keys(m.parameters)) {
+		d := m.parameters[name]
+		// Some agents take the mere presence of a switch for yes.
+		if d.Content.Type == "boolean" && p[name].text == "0" && d.Content.Default != "1" {
+			delete(p, name)
+		}
+		if d.Required == "1" && d.Content.Default == "" && name != "action" && p[name].text == "" {
+			return fmt.Errorf("the parameter %q is required: add it to the device, or to its Secret", name)
+		}
+	}
+	return nil
+}
+
+func (p parameters) configuration(agent string) string {
+	parts := []string{agent}
+	for _, name := range slices.Sorted(maps.Keys(p)) {
+		lower := strings.ToLower(name)
+		if slices.Contains(addressing, lower) || !p[name].secret && !credential.MatchString(lower) && !neutral.MatchString(lower) {
+			parts = append(parts, name+"="+p[name].text)
+		}
+	}
+	return strings.Join(parts, "\n")
+}
+
+// address sees through the usual ways of spelling one outlet differently.
+func (p parameters) address(agent string, m *metadata) string {
+	fields := map[string]string{}
+	for name, v := range p {
+		if lower := strings.ToLower(name); slices.Contains(addressing, lower) {
+			fields[lower] = strings.ToLower(strings.Trim(v.text, " \t/"))
+		}
+	}
+	if len(fields) == 0 {
+		return p.configuration(agent)
+	}
+	if p["port_as_ip"].text == "1" {
+		fields["ip"], fields["plug"] = fields["plug"], ""
+	}
+	if host, port, err := net.SplitHostPort(fields["ip"]); err == nil {
+		fields["ip"], fields["ipport"] = host, port
+	}
+	if ip := net.ParseIP(strings.Trim(fields["ip"], "[]")); ip != nil {
+		fields["ip"] = ip.String()
+	}
+	if strings.HasSuffix(agent, builtInRedfish) {
+		// Redfish accepts a plug, and ignores it.
+		fields["plug"], fields["ipport"] = "", cmp.Or(fields["ipport"], "443")
+	}
+	fields["ipport"] = cmp.Or(fields["ipport"], m.parameters["ipport"].Content.Default)
+
+	parts := make([]string, len(addressing))
+	for i, name := range addressing {
+		parts[i] = fields[name]
+		if number, err := strconv.Atoi(parts[i]); err == nil {
+			parts[i] = strconv.Itoa(number)
+		}
+	}
+	return strings.Join(parts, "\n")
+}

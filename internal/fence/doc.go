@@ -1,0 +1,17 @@
+// Package fence decides everything about one node's fence.
+//
+// It is a pure state machine whose state is the NodeFence record: [Step] takes the record, the facts and
+// the time, and returns the next status and the actions. There is no I/O, clock or goroutine inside. The
+// caller must store the status, by compare-and-swap, before it performs any action; so whatever was
+// done is on record for the next controller, and a step taken on a stale record does nothing.
+//
+// The parts, in the order of a fence:
+//
+//	census.go    which nodes are suspect, and whether too many are
+//	evidence.go  whether a node is dead
+//	brakes.go    why a fence must wait
+//	switch.go    cutting the power
+//	release.go   moving the work
+//	recover.go   bringing the node back, or undoing a fence
+//	marks.go     the taints and annotations on the node
+package fence

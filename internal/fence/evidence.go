@@ -1,0 +1,155 @@
+package fence
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+)
+
+// WitnessBeats is how many of a witness's intervals make up the duration on its Lease.
+const WitnessBeats = 5
+
+func (b Beat) exists() bool { return !b.Renewed.IsZero() }
+
+// kubeletDue is a quarter of the duration, the kubelet's 4 % of jitter, and time for the request.
+func (p Pulse) kubeletDue() time.Duration {
+	return cmp.Or(p.Kubelet.Duration, 40*time.Second)*26/100 + 600*time.Millisecond
+}
+
+// witnessDue is two of its intervals.
+func (p Pulse) witnessDue() time.Duration {
+	return 2 * cmp.Or(p.Witness.Duration, 10*time.Second) / WitnessBeats
+}
+
+func (p Pulse) kubeletMissed() bool { return p.Kubelet.exists() && p.Kubelet.Silence >= p.kubeletDue() }
+
+// hasWitness is false for one that left cleanly, or that the kubelet has outlived.
+func (p Pulse) hasWitness() bool {
+	// The node's clock still tells after a restart of the controller, and the controller's if the node's was set back.
+	outlived := max(p.Kubelet.Renewed.Sub(p.Witness.Renewed), p.Witness.Silence-p.Kubelet.Silence) > p.witnessDue()
+	return p.Witness.exists() && !outlived
+}
+
+// witnessSpeaks errs towards yes: any witness that has not been proven overdue.
+func (p Pulse) witnessSpeaks() bool {
+	return p.Witness.exists() && p.Witness.Silence < p.witnessDue()
+}
+
+// Overdue reports whether the node's fastest heartbeat is.
+func (p Pulse) Overdue() bool {
+	if p.hasWitness() {
+		return !p.witnessSpeaks()
+	}
+	return p.kubeletMissed() && !p.witnessSpeaks()
+}
+
+// Alive reports whether the kubelet has been heard, and nothing is overdue.
+func (p Pulse) Alive() bool { return p.Kubelet.Heard && !p.kubeletMissed() && !p.Overdue() }
+
+// Troubled reports whether the node needs looking at.
+func (p Pulse) Troubled() bool { return p.kubeletMissed() || p.Overdue() }
+
+// quiet says that every heartbeat that the node has is overdue.
+func (p Pulse) quiet() bool {
+	return !p.Blind && (!p.Kubelet.exists() || p.kubeletMissed()) && !p.witnessSpeaks()
+}
+
+func (p Pulse) snapshot() v1alpha1.Heartbeats {
+	of := func(b Beat) *metav1.MicroTime {
+		if !b.exists() {
+			return nil
+		}
+		return &metav1.MicroTime{Time: b.Renewed}
+	}
+	return v1alpha1.Heartbeats{Kubelet: of(p.Kubelet), Witness: of(p.Witness)}
+}
+
+// renewedSince goes by difference and not by order, for a node's clock may have been set back.
+func (b Beat) renewedSince(last *metav1.MicroTime) bool {
+	return b.exists() && (last == nil || !b.Renewed.Equal(last.Time))
+}
+
+// evidence is a reason to take a node for dead.
+type evidence struct {
+	text string
+	// needs is how long the silence had to last, and so how long a restarted clock must run.
+	needs time.Duration
+	// off is a level that reads off.
+	off Level
+}
+
+func (f *Facts) policy() v1alpha1.FencePolicySpec {
+	if len(f.Policies) == 0 {
+		return WithDefaults(v1alpha1.FencePolicySpec{})
+	}
+	return f.Policies[0].Spec
+}
+
+// evidence is nil without any. A live witness does not void the kubelet's long silence: a brake holds it.
+func (f *Facts) evidence() *evidence {
+	if f.Blind || !f.kubeletMissed() {
+		return nil
+	}
+	policy, seconds := f.policy(), func(d time.Duration) time.Duration { return d.Round(100 * time.Millisecond) }
+	kubelet := fmt.Sprintf("the kubelet has been silent for %v", seconds(f.Kubelet.Silence))
+	if i := slices.IndexFunc(f.Levels, Level.readsOff); i >= 0 && !f.witnessSpeaks() {
+		return &evidence{text: kubelet + ", and the power reads off on " + names(f.Levels[i].outlets()), off: f.Levels[i]}
+	}
+	if f.hasWitness() && !f.witnessSpeaks() && f.Witness.Silence >= policy.WitnessSilentFor.Duration {
+		return &evidence{
+			text:  fmt.Sprintf("%s, and the witness for %v", kubelet, seconds(f.Witness.Silence)),
+			needs: max(policy.WitnessSilentFor.Duration, f.kubeletDue()),
+		}
+	}
+	if f.Kubelet.Silence >= policy.SilentFor.Duration {
+		return &evidence{text: kubelet, needs: policy.SilentFor.Duration}
+	}
+	return nil
+}
+
+// reads asks for the power of a silent node: often at first, and less as the silence lasts.
+func (f *Facts) reads() []Action {
+	if !f.kubeletMissed() || f.witnessSpeaks() {
+		return nil
+	}
+	var reads []Action
+	for _, level := range f.Levels {
+		maxAge := min(max(f.Kubelet.Silence/4, 2*time.Second), time.Minute)
+		if !slices.ContainsFunc(level, func(o Outlet) bool { return o.Power != v1alpha1.PowerOff }) {
+			maxAge = min(maxAge, readingLifetime/2) // Such a reading is evidence, and must not lapse.
+		}
+		if level.Problem() == "" {
+			reads = append(reads, Read{level.outlets(), maxAge})
+		}
+	}
+	return reads
+}
+
+// Detect is the step for a node without an open record. It returns the spec of one to create, or nil.
+func Detect(f Facts) (*v1alpha1.NodeFenceSpec, []Action) {
+	switch {
+	case f.Node == nil:
+		return nil, nil
+	case MarksOf(f.Node) != Marks{}:
+		// Their record was removed by force.
+		return nil, []Action{Mark{}}
+	case len(f.Policies) == 0 || f.Node.Status.NodeInfo.BootID == "":
+		return nil, nil
+	}
+	found := f.evidence()
+	switch {
+	case found == nil:
+		return nil, f.reads()
+	case !f.Fresh:
+		return nil, []Action{Refresh{}}
+	}
+	return &v1alpha1.NodeFenceSpec{
+		NodeName: f.Node.Name, NodeUID: f.Node.UID, BootID: f.Node.Status.NodeInfo.BootID,
+		Trigger: v1alpha1.TriggerSilence, RequestedBy: "the policy " + f.Policies[0].Name, Reason: found.text,
+	}, nil
+}

@@ -1,0 +1,153 @@
+package fence
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+)
+
+// Facts are what the controller knows of one node.
+type Facts struct {
+	// Fresh says that the node, its heartbeats, its policies, the pause and the workload have just been read
+	// from the API server. Nothing is switched off or released on any other facts.
+	Fresh bool
+	// Node is nil if there is none.
+	Node *corev1.Node
+	Pulse
+	// Policies are those that select the node, with their defaults filled in.
+	Policies []*v1alpha1.FencePolicy
+	// Levels are those of the only policy.
+	Levels []Level
+	// Outlets are the node's, by device.
+	Outlets map[string]Outlet
+	// Pause says why fencing is paused for the node, if it is.
+	Pause string
+	Standing
+	// Workload is nil unless it was read lately.
+	Workload *Workload
+	// Others are all other records, of any node.
+	Others []*v1alpha1.NodeFence
+
+	// Job is this controller's latest attempt for the record, if it has made one in this term.
+	Job *Job
+	// Leading is how long this controller's term has lasted, and Ready how long it has seen the node Ready under its present boot.
+	Leading, Ready time.Duration
+}
+
+// Pulse is a node's heartbeats.
+type Pulse struct {
+	Blind            bool
+	Kubelet, Witness Beat
+}
+
+// Beat is one heartbeat. The zero value means that there is no Lease.
+type Beat struct {
+	// Renewed is by the node's clock, so it is only ever compared with other readings of that clock.
+	Renewed  time.Time
+	Duration time.Duration
+	// Silence is proven, on the controller's clock.
+	Silence time.Duration
+	// Heard says that a renewal was seen since the monitor last began to see.
+	Heard bool
+}
+
+// Outlet is what one device has for the node.
+type Outlet struct {
+	v1alpha1.Outlet
+	// Problem says why the outlet can be neither switched off nor believed, if so.
+	Problem string
+	// Unreadable says why the last read failed. The next may work, so this stops no attempt.
+	Unreadable string
+	// SharedWith names another node that resolves to the same outlet.
+	SharedWith string
+	// Power is the last reading. It is empty if that failed, or began before the node's last heartbeat.
+	Power v1alpha1.Power
+	// Age is the time since that reading ended.
+	Age time.Duration
+}
+
+// NotYetRead is the problem of an outlet that is merely new.
+const NotYetRead = "it has not yet read on while the node was alive"
+
+// Level is outlets that must all be off.
+type Level []Outlet
+
+// Problem says why the level cannot be used, if so.
+func (l Level) Problem() string {
+	for _, outlet := range l {
+		if outlet.Problem != "" {
+			return outlet.Device + ": " + outlet.Problem
+		}
+	}
+	return ""
+}
+
+// readingLifetime is how old a reading may be when work is released on it.
+const readingLifetime = 5 * time.Second
+
+func (l Level) readsOff() bool {
+	return l.Problem() == "" && !slices.ContainsFunc(l, func(o Outlet) bool { return o.Power != v1alpha1.PowerOff || o.Age > readingLifetime })
+}
+
+func (l Level) outlets() []v1alpha1.Outlet {
+	outlets := make([]v1alpha1.Outlet, len(l))
+	for i, outlet := range l {
+		outlets[i] = outlet.Outlet
+	}
+	return outlets
+}
+
+// Workload is what a node runs, without DaemonSet and static pods.
+type Workload struct {
+	Pods []*corev1.Pod
+	// Attachments name the volumes that are attached for those pods, or for none.
+	Attachments []string
+}
+
+// BelongsToNode reports whether the pod is a DaemonSet's or a static one, which cannot run anywhere else.
+func BelongsToNode(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return static || owner != nil && owner.Kind == "DaemonSet"
+}
+
+// Job is an attempt as this controller runs it.
+type Job struct {
+	// Attempt is its index in the status.
+	Attempt int
+	// Result is empty while it runs.
+	Result  v1alpha1.AttemptResult
+	Message string
+}
+
+// Action is something for the caller to do, once the status is stored.
+type Action interface{ action() }
+
+type (
+	// Refresh asks for the step to be taken again, on fresh facts.
+	Refresh struct{}
+	// Mark makes the node's marks be these.
+	Mark struct{ Marks }
+	// Read reads these outlets together, unless their readings are younger than MaxAge.
+	Read struct {
+		Outlets []v1alpha1.Outlet
+		MaxAge  time.Duration
+	}
+	// Switch starts the attempt with this index.
+	Switch struct{ Attempt int }
+	// Abort stops the running attempt.
+	Abort struct{}
+	// DeletePods force-deletes these pods, by UID.
+	DeletePods struct{ Pods []*corev1.Pod }
+)
+
+func (Refresh) action()    {}
+func (Mark) action()       {}
+func (Read) action()       {}
+func (Switch) action()     {}
+func (Abort) action()      {}
+func (DeletePods) action() {}

@@ -1,0 +1,189 @@
+package fence
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/printable"
+)
+
+const (
+	// lastGasp is how long after the power was cut a renewal may still have been on its way.
+	lastGasp = time.Second
+	// evictionLag lets the eviction controller hear of the deletions before it hears of NoExecute. It evicts
+	// by name, and would otherwise take the replacement of a StatefulSet pod.
+	evictionLag = 500 * time.Millisecond
+	mostNamed   = 5
+)
+
+func outOfService(effect corev1.TaintEffect) Marks {
+	return Marks{Tainted: true, Guarded: true, OutOfService: effect}
+}
+
+// stirs deals with any sign of life after the confirmed off, and reports whether there was one.
+func (m *machine) stirs() bool {
+	last := m.status.LastHeartbeats
+	if !m.rebooted() && !m.Kubelet.renewedSince(last.Kubelet) && !m.Witness.renewedSince(last.Witness) {
+		return false
+	}
+	switch {
+	case !m.fresh():
+	case m.rebooted():
+		m.startedByAnother()
+	case m.status.Phase == v1alpha1.PhaseFenced && m.inPhase() < lastGasp:
+		// The release then waits for this one to be overdue in its turn.
+		m.status.LastHeartbeats = m.snapshot()
+	default:
+		m.halt("the node renewed a Lease after it was confirmed off")
+	}
+	return true
+}
+
+func (m *machine) release() {
+	if m.stirs() {
+		return
+	}
+	if m.status.Phase == v1alpha1.PhaseFenced && (m.deleted() || m.recoveryAsked()) {
+		m.beginWithdrawal("Withdrawn", "the fence was called off before anything was released")
+		return
+	}
+	if m.held = m.standstill(); m.held == nil && m.dryRun() {
+		m.held = &hold{BrakeDryRun, "the policy has been changed to DryRun"}
+	}
+	if m.held != nil && m.deleted() {
+		m.abandon()
+		return
+	}
+	// A node that was alive until it was switched off has to miss a renewal, or it may be another machine that is off.
+	if m.held != nil || !m.quiet() || !m.stillOff() || !m.fresh() {
+		return
+	}
+
+	if m.status.Phase == v1alpha1.PhaseFenced {
+		m.enter(v1alpha1.PhaseReleasing, "Releasing", "the heartbeats are still silent; releasing "+printable.Count(len(m.Workload.Pods), "pod"))
+	}
+	if m.noted("PodsDeleted") == nil {
+		if !m.marked(outOfService(corev1.TaintEffectNoSchedule)) {
+			return
+		}
+		// A pod that tolerates every taint comes straight back. One made since the release began never ran here.
+		pods := slices.DeleteFunc(slices.Clone(m.Workload.Pods), func(pod *corev1.Pod) bool {
+			return forceDeleted(pod) || m.cameLater(pod)
+		})
+		if len(pods) > 0 {
+			m.do(DeletePods{pods})
+			return
+		}
+		m.note("PodsDeleted", "deleted the pods, so that they can run elsewhere", false)
+	}
+	if m.now.Sub(m.noted("PodsDeleted").Time.Time) >= evictionLag && m.marked(outOfService(corev1.TaintEffectNoExecute)) {
+		const message = "the pods are deleted, and the node is out of service"
+		m.enter(v1alpha1.PhaseReleased, "Released", message)
+		m.setCondition(v1alpha1.ConditionReleased, metav1.ConditionTrue, "PodsDeleted", message)
+	}
+}
+
+func (m *machine) noted(reason string) *v1alpha1.Step {
+	if i := lastIndex(m.status.Timeline, func(s v1alpha1.Step) bool { return s.Reason == reason }); i >= 0 {
+		return &m.status.Timeline[i]
+	}
+	return nil
+}
+
+func forceDeleted(pod *corev1.Pod) bool {
+	return pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+}
+
+// cameLater says that the pod was made after the power was cut, and that no kubelet has taken it up.
+func (m *machine) cameLater(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.StartTime == nil && pod.Status.Phase == corev1.PodPending &&
+		!pod.CreationTimestamp.Time.Before(m.status.Fence.Time.Truncate(time.Second))
+}
+
+// stillOff wants a recent reading, for someone may have pressed the button since.
+func (m *machine) stillOff() bool {
+	if m.record.Spec.ConfirmedOffBy != "" || m.noted("PodsDeleted") != nil {
+		return true
+	}
+	level, problem := m.configured(m.status.Fence.Outlets)
+	if problem == "" {
+		if level.readsOff() {
+			return true
+		}
+		m.do(Read{m.status.Fence.Outlets, time.Second})
+		sinceFence := m.now.Sub(m.status.Fence.Time.Time)
+		if slices.ContainsFunc(level, func(o Outlet) bool { return o.Power == v1alpha1.PowerOn && o.Age < sinceFence }) {
+			m.halt("someone else has switched the power on again")
+			return false
+		}
+		if min(sinceFence, m.Leading) < m.policy().Attempts.Timeout.Duration {
+			return false
+		}
+		problem = "the power no longer reads off"
+	}
+	m.held = &hold{BrakeUnreadableOff, problem + "; make sure that the machine is off, and run `tenure fence confirm " + m.Node.Name + "`"}
+	m.alerted = &hold{"NotReleased", m.held.message}
+	return false
+}
+
+// awaitDeparture keeps the power off until nothing that the node could start again is left.
+func (m *machine) awaitDeparture() {
+	if m.stirs() || !m.knowsWorkload() {
+		return
+	}
+	var evicted []*corev1.Pod
+	var stuck, rebound []string
+	for _, pod := range m.Workload.Pods {
+		name := pod.Namespace + "/" + pod.Name
+		switch {
+		case forceDeleted(pod):
+			stuck = append(stuck, fmt.Sprintf("%s (finalizer %s)", name, strings.Join(pod.Finalizers, ", ")))
+		case pod.DeletionTimestamp != nil:
+			evicted = append(evicted, pod)
+		default:
+			rebound = append(rebound, name)
+		}
+	}
+	if len(evicted) > 0 {
+		if m.fresh() {
+			m.do(DeletePods{evicted})
+		}
+		return
+	}
+	if len(rebound) > 0 {
+		m.noteOnce("Rebound", "these pods tolerate the taints, were bound to the node again, and will run only when it is back: "+Some(rebound))
+	}
+
+	overdue := m.inPhase() >= m.policy().ReleaseTimeout.Duration
+	if len(stuck) > 0 {
+		m.alert("PodsStuck", "a finalizer keeps these pods from being replaced; have its owner remove it: %s", Some(stuck))
+		if !overdue {
+			return
+		}
+	}
+	if attached := m.Workload.Attachments; len(attached) > 0 && (!overdue || !m.recoveryAsked() && !m.deleted()) {
+		if overdue {
+			m.alert("VolumesAttached", "the node stays off while these volumes are attached: %s; check their CSI driver, or run `tenure fence recover %s`",
+				Some(attached), m.Node.Name)
+		}
+		return
+	}
+	if !m.mayStillSwitchOff() && m.fresh() {
+		m.afterRelease()
+	}
+}
+
+// Some names a few of the items.
+func Some(items []string) string {
+	slices.Sort(items)
+	if len(items) > mostNamed {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:mostNamed], ", "), len(items)-mostNamed)
+	}
+	return strings.Join(items, ", ")
+}

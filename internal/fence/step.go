@@ -1,0 +1,217 @@
+package fence
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+)
+
+const (
+	timelineHead, timelineLimit = 20, 100
+	// noTrouble is the reason of Held and NeedsAttention while they are false.
+	noTrouble = "AsExpected"
+)
+
+// machine is a record in the middle of a step.
+type machine struct {
+	*Facts
+	record  *v1alpha1.NodeFence
+	status  *v1alpha1.NodeFenceStatus
+	now     time.Time
+	actions []Action
+	// held and alerted are decided anew in each step.
+	held, alerted *hold
+	// stale says that the step cannot be decided on these facts.
+	stale bool
+}
+
+// Step takes an open record one step further. It changes neither the record nor the facts. Where the only
+// action is Refresh, the status is as it was.
+func Step(record *v1alpha1.NodeFence, facts Facts, now time.Time) (v1alpha1.NodeFenceStatus, []Action) {
+	m := machine{Facts: &facts, record: record, status: record.Status.DeepCopy(), now: now.Truncate(time.Microsecond)}
+	m.step()
+	if m.stale {
+		return record.Status, []Action{Refresh{}}
+	}
+	m.status.ObservedGeneration = record.Generation
+	m.report(v1alpha1.ConditionHeld, m.held)
+	m.report(v1alpha1.ConditionNeedsAttention, m.alerted)
+	if trouble := cmp.Or(m.alerted, m.held); trouble != nil {
+		m.status.Message = trouble.message
+	} else if i := lastIndex(m.status.Timeline, func(s v1alpha1.Step) bool { return !s.Warning }); i >= 0 {
+		m.status.Message = m.status.Timeline[i].Message
+	}
+	return *m.status, m.actions
+}
+
+func (m *machine) step() {
+	if adopted := m.record.Annotations[AdoptedAnnotation]; adopted != string(m.record.UID) {
+		m.close("Restored", "this is a copy of an earlier record, as from a backup, so it starts nothing")
+		return
+	}
+	if m.status.Phase == "" {
+		m.admit()
+		return
+	}
+	m.settleAttempts()
+	if m.Node == nil || m.Node.UID != m.record.Spec.NodeUID {
+		if m.fresh() {
+			m.do(Abort{})
+			m.close("NodeGone", "the Node was deleted or replaced by another of its name, which is not touched; the power stays as it is")
+		}
+		return
+	}
+
+	switch m.status.Phase {
+	case v1alpha1.PhasePending, v1alpha1.PhaseFencing:
+		m.fence()
+	case v1alpha1.PhaseFenced, v1alpha1.PhaseReleasing:
+		m.release()
+	case v1alpha1.PhaseReleased:
+		m.awaitDeparture()
+	case v1alpha1.PhaseOff:
+		m.stayOff()
+	case v1alpha1.PhasePoweringOn:
+		m.powerOn()
+	case v1alpha1.PhaseRecovering:
+		m.awaitBoot()
+	case v1alpha1.PhaseHalted:
+		m.halted()
+	case v1alpha1.PhaseWithdrawing:
+		m.withdraw()
+	case v1alpha1.PhaseRecovered, v1alpha1.PhaseCancelled:
+	}
+}
+
+func (m *machine) admit() {
+	if !m.fresh() {
+		return
+	}
+	spec := m.record.Spec
+	rival := Open(m.Others, spec.NodeName)
+	switch {
+	case m.Node == nil || m.Node.UID != spec.NodeUID:
+		m.close("Mismatch", "there is no Node of this name and UID, so the record starts nothing")
+	case m.rebooted():
+		m.close("Mismatch", "the node has another boot ID, so the record starts nothing")
+	case rival != nil && rival.Status.Phase != "":
+		m.close("Duplicate", "the node already has the open record "+rival.Name)
+	case !m.manual() && !m.kubeletMissed():
+		m.close("Returned", "the kubelet is not silent, so the record starts nothing")
+	default:
+		m.status.LastHeartbeats = m.snapshot()
+		message := "requested by " + cmp.Or(spec.RequestedBy, "hand")
+		if spec.Reason != "" {
+			message += ": " + spec.Reason
+		}
+		m.enter(v1alpha1.PhasePending, "Requested", message)
+		for _, kind := range []string{v1alpha1.ConditionFenced, v1alpha1.ConditionReleased, v1alpha1.ConditionRecovered} {
+			m.setCondition(kind, metav1.ConditionFalse, "NotYet", "")
+		}
+	}
+}
+
+func (m *machine) manual() bool {
+	return m.record.Spec.Trigger != v1alpha1.TriggerSilence || m.record.Spec.ConfirmedOffBy != ""
+}
+
+func (m *machine) rebooted() bool {
+	boot := m.Node.Status.NodeInfo.BootID
+	return boot != m.record.Spec.BootID && boot != ""
+}
+
+func (m *machine) deleted() bool { return m.record.DeletionTimestamp != nil }
+
+// fresh reports whether the facts are, and otherwise has the step taken again on fresh ones.
+func (m *machine) fresh() bool {
+	m.stale = m.stale || !m.Fresh
+	return m.Fresh
+}
+
+// knowsWorkload is like fresh, for a step that can do with a workload that was read a moment ago.
+func (m *machine) knowsWorkload() bool { return m.Workload != nil || m.fresh() }
+
+// marked reports whether the node bears these marks, and otherwise asks for them.
+func (m *machine) marked(marks Marks) bool {
+	if MarksOf(m.Node) == marks {
+		return true
+	}
+	m.do(Mark{marks})
+	return false
+}
+
+func (m *machine) do(actions ...Action) { m.actions = append(m.actions, actions...) }
+
+func (m *machine) inPhase() time.Duration {
+	if m.status.PhaseSince == nil {
+		return 0
+	}
+	return m.now.Sub(m.status.PhaseSince.Time)
+}
+
+func (m *machine) enter(phase v1alpha1.Phase, reason, message string) {
+	m.status.Phase, m.status.PhaseSince = phase, &metav1.MicroTime{Time: m.now}
+	m.note(reason, message, false)
+}
+
+func (m *machine) close(reason, message string) {
+	m.enter(v1alpha1.PhaseCancelled, reason, message)
+	for _, kind := range []string{v1alpha1.ConditionFenced, v1alpha1.ConditionReleased, v1alpha1.ConditionRecovered} {
+		if trueCondition(m.status, kind) == nil {
+			m.setCondition(kind, metav1.ConditionFalse, reason, message)
+		}
+	}
+}
+
+func (m *machine) note(reason, message string, warning bool) {
+	m.status.Timeline = append(m.status.Timeline, v1alpha1.Step{Time: metav1.NewMicroTime(m.now), Reason: reason, Message: message, Warning: warning})
+	if len(m.status.Timeline) > timelineLimit {
+		m.status.Timeline = slices.Delete(m.status.Timeline, timelineHead, timelineHead+1)
+	}
+}
+
+// noteOnce adds a step unless the timeline has it.
+func (m *machine) noteOnce(reason, message string) {
+	if !slices.ContainsFunc(m.status.Timeline, func(s v1alpha1.Step) bool { return s.Reason == reason }) {
+		m.note(reason, message, false)
+	}
+}
+
+func (m *machine) alert(reason, format string, args ...any) {
+	m.alerted = &hold{reason, fmt.Sprintf(format, args...)}
+}
+
+// report turns a brake or an alert into its condition, and into a step when it is new.
+func (m *machine) report(kind string, trouble *hold) {
+	if trouble == nil {
+		m.setCondition(kind, metav1.ConditionFalse, noTrouble, "")
+		return
+	}
+	repeatsBrake := kind == v1alpha1.ConditionNeedsAttention && m.held != nil && m.held.message == trouble.message
+	if before := trueCondition(m.status, kind); (before == nil || before.Reason != trouble.brake) && !repeatsBrake {
+		m.note(trouble.brake, trouble.message, true)
+	}
+	m.setCondition(kind, metav1.ConditionTrue, trouble.brake, trouble.message)
+}
+
+func (m *machine) setCondition(kind string, status metav1.ConditionStatus, reason, message string) {
+	meta.SetStatusCondition(&m.status.Conditions, metav1.Condition{
+		Type: kind, Status: status, Reason: reason, Message: message,
+		ObservedGeneration: m.record.Generation, LastTransitionTime: metav1.NewTime(m.now.Truncate(time.Second)),
+	})
+}
+
+func lastIndex[T any](items []T, matches func(T) bool) int {
+	for i, item := range slices.Backward(items) {
+		if matches(item) {
+			return i
+		}
+	}
+	return -1
+}

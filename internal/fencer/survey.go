@@ -1,0 +1,203 @@
+package fencer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/heartbeat"
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/leasekind"
+)
+
+const (
+	tickPeriod = 250 * time.Millisecond
+	// longestLag is how late a heartbeat can reach a monitor that is not blind.
+	longestLag = 3 * time.Second
+)
+
+// survey follows every node's heartbeats, and keeps the census. It runs on every replica.
+type survey struct {
+	Options
+	cache   client.Reader
+	monitor *heartbeat.Monitor
+	records records
+	metrics *metrics
+
+	mu     sync.Mutex
+	census fence.Census
+	// readySince is when each node was first seen Ready, under its present boot and without a break.
+	readySince map[boot]clock.Instant
+}
+
+type boot struct {
+	node types.UID
+	id   string
+}
+
+func bootOf(node *corev1.Node) boot { return boot{node.UID, node.Status.NodeInfo.BootID} }
+
+func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config, options Options) (*survey, error) {
+	// The probes must pass on a standby too, so the monitor is not behind the gate.
+	monitor, err := heartbeat.NewMonitor(restConfig, heartbeat.MonitorConfig{ProbeNamespace: options.Election.Namespace, BlindAfter: longestLag})
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{
+		Options: options, cache: mgr.GetCache(), monitor: monitor, metrics: newMetrics(),
+		records: records{byUID: map[types.UID]*v1alpha1.NodeFence{}},
+	}
+	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Secret{}, &corev1.ConfigMap{}, &v1alpha1.FenceDevice{}, &v1alpha1.FencePolicy{}} {
+		if _, err := mgr.GetCache().GetInformer(ctx, kind); err != nil {
+			return nil, err
+		}
+	}
+	informer, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.NodeFence{})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := informer.AddEventHandler(s.records.handler()); err != nil {
+		return nil, err
+	}
+	return s, mgr.Add(s)
+}
+
+// NeedLeaderElection is false, so that a standby's clocks run too.
+func (*survey) NeedLeaderElection() bool { return false }
+
+func (s *survey) Start(ctx context.Context) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { _ = s.monitor.Run(ctx) }) // It fails only if it is run twice.
+	for last := time.Now(); clock.Sleep(ctx, tickPeriod) == nil; last = time.Now() {
+		if census, err := s.take(ctx); err == nil {
+			s.metrics.surveyed(census, s.monitor.Sees(), time.Since(last))
+		}
+	}
+	return nil
+}
+
+// ready passes from the first census on. An outage must not take every replica out of its disruption budget.
+func (s *survey) ready(*http.Request) error {
+	if s.latest().Members == nil {
+		return errors.New("the nodes have not been listed yet")
+	}
+	return nil
+}
+
+func (s *survey) latest() fence.Census {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.census
+}
+
+func (s *survey) take(ctx context.Context) (fence.Census, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var nodes corev1.NodeList
+	policies, err := readPolicies(ctx, s.cache)
+	if err := errors.Join(err, s.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
+		return fence.Census{}, err
+	}
+	open := map[string][]*v1alpha1.NodeFence{}
+	for _, record := range s.records.all() {
+		open[record.Spec.NodeName] = append(open[record.Spec.NodeName], record)
+	}
+
+	now, members, readySince := clock.Now(), make(map[string]fence.Member, len(nodes.Items)), map[boot]clock.Instant{}
+	for i := range nodes.Items {
+		node := &nodes.Items[i]
+		members[node.Name] = fence.Member{Node: node, Policies: policies.selecting(node), Pulse: s.pulse(node.Name), Record: fence.Open(open[node.Name], node.Name)}
+		if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}) {
+			readySince[bootOf(node)] = cmp.Or(s.readySince[bootOf(node)], now)
+		}
+	}
+	s.census, s.readySince = s.census.Next(members, policies.all, s.MaxUnhealthy, now), readySince
+	return s.census, nil
+}
+
+func (s *survey) readyFor(node *corev1.Node) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if since, ready := s.readySince[bootOf(node)]; ready {
+		return clock.Now().Sub(since)
+	}
+	return 0
+}
+
+func (s *survey) pulse(node string) fence.Pulse {
+	return fence.Pulse{Blind: !s.monitor.Sees(), Kubelet: s.beat(corev1.NamespaceNodeLease, node), Witness: s.beat(s.WitnessNamespace, node)}
+}
+
+func (s *survey) beat(namespace, node string) fence.Beat {
+	h, known := s.monitor.Get(namespace, node)
+	if !known {
+		return fence.Beat{}
+	}
+	beat := beatOf(h.Lease)
+	beat.Silence, beat.Heard = h.Silence, h.State == heartbeat.Alive
+	return beat
+}
+
+func beatOf(lease *coordinationv1.Lease) fence.Beat {
+	if lease.Spec.RenewTime == nil {
+		return fence.Beat{}
+	}
+	return fence.Beat{Renewed: lease.Spec.RenewTime.Time, Duration: leasekind.Duration(lease), Heard: true}
+}
+
+// heard is when the node's last heartbeat of either kind was seen.
+func (s *survey) heard(node string) time.Time {
+	kubelet, _ := s.monitor.Get(corev1.NamespaceNodeLease, node)
+	witness, _ := s.monitor.Get(s.WitnessNamespace, node)
+	return slices.MaxFunc([]time.Time{kubelet.Heard, witness.Heard}, time.Time.Compare)
+}
+
+// policySet is every policy, by name, with its defaults and its parsed selector.
+type policySet struct {
+	all       []*v1alpha1.FencePolicy
+	selectors []labels.Selector
+}
+
+func readPolicies(ctx context.Context, from client.Reader) (policySet, error) {
+	var list v1alpha1.FencePolicyList
+	err := from.List(ctx, &list, client.UnsafeDisableDeepCopy)
+	slices.SortFunc(list.Items, func(a, b v1alpha1.FencePolicy) int { return cmp.Compare(a.Name, b.Name) })
+	var set policySet
+	for _, policy := range list.Items {
+		policy.Spec = fence.WithDefaults(policy.Spec)
+		selector, invalid := metav1.LabelSelectorAsSelector(&policy.Spec.NodeSelector)
+		if invalid != nil {
+			selector = labels.Nothing() // Its status says so.
+		}
+		set.all, set.selectors = append(set.all, &policy), append(set.selectors, selector)
+	}
+	return set, err
+}
+
+func (p policySet) selecting(node *corev1.Node) []*v1alpha1.FencePolicy {
+	var selecting []*v1alpha1.FencePolicy
+	for i, selector := range p.selectors {
+		if selector.Matches(labels.Set(node.Labels)) {
+			selecting = append(selecting, p.all[i])
+		}
+	}
+	return selecting
+}

@@ -1,0 +1,41 @@
+package leaderrun
+
+import (
+	"context"
+
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// generationCache is the manager's cache, which outlives every term.
+type generationCache struct {
+	cache.Cache
+	generation *generation
+}
+
+func (c generationCache) IndexField(ctx context.Context, object client.Object, field string, extract client.IndexerFunc) error {
+	return c.generation.once(func() error { return c.Cache.IndexField(ctx, object, field, extract) })
+}
+
+func (c generationCache) GetInformer(ctx context.Context, object client.Object, options ...cache.InformerGetOption) (cache.Informer, error) {
+	informer, err := c.Cache.GetInformer(ctx, object, options...)
+	if err != nil {
+		return nil, err
+	}
+	return generationInformer{informer, c.generation}, nil
+}
+
+// generationInformer takes a controller's handlers off when its term is over, which the controller never does.
+type generationInformer struct {
+	cache.Informer
+	generation *generation
+}
+
+func (i generationInformer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
+	registration, err := i.Informer.AddEventHandlerWithOptions(handler, options)
+	if err == nil {
+		context.AfterFunc(i.generation.life, func() { _ = i.RemoveEventHandler(registration) })
+	}
+	return registration, err
+}

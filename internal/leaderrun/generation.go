@@ -1,0 +1,151 @@
+package leaderrun
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+)
+
+// generation is the manager as one call of setup sees it. It keeps the leader's runnables for one term,
+// and passes everything else on, if it is the first.
+type generation struct {
+	manager.Manager
+	first   bool
+	life    context.Context
+	end     context.CancelFunc
+	elected chan struct{}
+
+	mu        sync.Mutex
+	runnables []manager.Runnable
+	// launch is set during the term, for a runnable that is added then.
+	launch func(manager.Runnable)
+}
+
+// needsElection sorts runnables as the manager does.
+func needsElection(runnable manager.Runnable) bool {
+	switch r := runnable.(type) {
+	case interface{ GetCache() cache.Cache }, webhook.Server:
+		return false
+	case manager.LeaderElectionRunnable:
+		return r.NeedLeaderElection()
+	}
+	return true
+}
+
+func (g *generation) Add(runnable manager.Runnable) error {
+	if !needsElection(runnable) {
+		return g.once(func() error { return g.Manager.Add(runnable) })
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.life.Err() != nil:
+		return errors.New("the term that this manager was set up for is over")
+	case g.launch != nil:
+		g.launch(runnable)
+	default:
+		g.runnables = append(g.runnables, runnable)
+	}
+	return nil
+}
+
+func (g *generation) warm() error {
+	g.mu.Lock()
+	runnables := slices.Clone(g.runnables)
+	g.mu.Unlock()
+	var warming errgroup.Group
+	for _, runnable := range runnables {
+		if w, ok := runnable.(interface{ Warmup(context.Context) error }); ok {
+			warming.Go(func() error { return w.Warmup(g.life) })
+		}
+	}
+	return warming.Wait()
+}
+
+// run returns when ctx has ended or a runnable has failed, and all have returned.
+func (g *generation) run(ctx context.Context) error {
+	running, ctx := errgroup.WithContext(ctx)
+	g.mu.Lock()
+	g.launch = func(runnable manager.Runnable) {
+		running.Go(func() error {
+			if err := runnable.Start(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+				return err
+			}
+			return nil
+		})
+	}
+	for _, runnable := range g.runnables {
+		g.launch(runnable)
+	}
+	g.mu.Unlock()
+	close(g.elected)
+
+	<-ctx.Done()
+	g.mu.Lock()
+	g.end() // A warm controller's queue and sources run under this context.
+	g.mu.Unlock()
+	return running.Wait()
+}
+
+func (g *generation) once(register func() error) error {
+	if !g.first {
+		return nil
+	}
+	return register()
+}
+
+func (g *generation) Start(context.Context) error {
+	return errors.New("setup must not start the manager: Run does that")
+}
+
+func (g *generation) Elected() <-chan struct{} { return g.elected }
+
+func (g *generation) GetControllerOptions() config.Controller {
+	options := g.Manager.GetControllerOptions()
+	if options.EnableWarmup == nil {
+		options.EnableWarmup = ptr.To(true)
+	}
+	if !g.first {
+		options.SkipNameValidation = ptr.To(true)
+	}
+	return options
+}
+
+func (g *generation) AddHealthzCheck(name string, check healthz.Checker) error {
+	return g.once(func() error { return g.Manager.AddHealthzCheck(name, check) })
+}
+
+func (g *generation) AddReadyzCheck(name string, check healthz.Checker) error {
+	return g.once(func() error { return g.Manager.AddReadyzCheck(name, check) })
+}
+
+func (g *generation) AddMetricsServerExtraHandler(path string, handler http.Handler) error {
+	return g.once(func() error { return g.Manager.AddMetricsServerExtraHandler(path, handler) })
+}
+
+func (g *generation) GetCache() cache.Cache { return generationCache{g.Manager.GetCache(), g} }
+
+func (g *generation) GetFieldIndexer() client.FieldIndexer { return g.GetCache() }
+
+func (g *generation) GetWebhookServer() webhook.Server {
+	if g.first {
+		return g.Manager.GetWebhookServer()
+	}
+	return registered{g.Manager.GetWebhookServer()}
+}
+
+// registered is a webhook server that has all its handlers.
+type registered struct{ webhook.Server }
+
+func (registered) Register(string, http.Handler) {}

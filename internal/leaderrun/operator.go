@@ -1,0 +1,114 @@
+package leaderrun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tenure/tenure/election"
+)
+
+// operator keeps the election outside the manager, which would stop an elector among its runnables
+// before the controllers that it protects.
+type operator struct {
+	manager.Manager
+	elector *election.Elector
+	setup   func(manager.Manager) error
+
+	// life is the manager's, which outlasts the election. fail ends the election early.
+	life context.Context
+	fail context.CancelCauseFunc
+	// next hands over the generation for the coming term, once it is warm.
+	next chan *generation
+}
+
+// failure is the cause of an election that something other than the caller ended.
+type failure struct{ error }
+
+func (o *operator) run(ctx context.Context) error {
+	ctx, o.fail = context.WithCancelCause(logr.NewContext(ctx, o.GetLogger()))
+	defer o.fail(nil)
+	var stopManager context.CancelFunc
+	o.life, stopManager = context.WithCancel(context.WithoutCancel(ctx))
+	defer stopManager()
+
+	first, err := o.prepare(true)
+	if err != nil {
+		return err
+	}
+	stopped := make(chan error, 1)
+	go func() {
+		err := o.Start(o.life)
+		o.fail(failure{errors.Join(errors.New("the manager stopped"), err)})
+		stopped <- err
+	}()
+	o.next = make(chan *generation, 1)
+	go o.warm(first)
+
+	// A replica that could not work yet should not take the Lease.
+	select {
+	case ready := <-o.next:
+		o.next <- ready
+		err = o.elector.Run(ctx, func(work context.Context, term *election.Term) error { return o.lead(ctx, work, term) })
+	case <-ctx.Done():
+	}
+	if errors.Is(err, election.ErrOverrun) {
+		return err
+	}
+	var failed failure
+	errors.As(context.Cause(ctx), &failed)
+	stopManager()
+	if stopErr := <-stopped; failed.error == nil {
+		return errors.Join(err, stopErr)
+	}
+	return errors.Join(err, failed.error)
+}
+
+func (o *operator) lead(running, work context.Context, term *election.Term) error {
+	var g *generation
+	select {
+	case g = <-o.next:
+	case <-work.Done():
+		return nil
+	}
+	err := g.run(context.WithValue(work, termKey{}, term))
+	if running.Err() == nil && work.Err() != nil {
+		go o.succeed()
+	} else if err != nil {
+		// This is fatal even if the term has just lapsed, since nothing is prepared for another.
+		o.fail(failure{err})
+		return nil
+	}
+	return err
+}
+
+func (o *operator) succeed() {
+	g, err := o.prepare(false)
+	if err != nil {
+		o.fail(failure{fmt.Errorf("cannot set up for another term: %w", err)})
+		return
+	}
+	o.warm(g)
+}
+
+func (o *operator) prepare(first bool) (*generation, error) {
+	g := &generation{Manager: o.Manager, first: first, elected: make(chan struct{})}
+	g.life, g.end = context.WithCancel(o.life)
+	return g, o.setup(g)
+}
+
+func (o *operator) warm(g *generation) {
+	select {
+	case <-o.Elected(): // With its own election off, the manager says so once its caches and webhooks have started.
+	case <-o.life.Done():
+		return
+	}
+	if err := g.warm(); err != nil {
+		o.fail(failure{err})
+		return
+	}
+	o.next <- g
+}

@@ -1,0 +1,108 @@
+// Package leaderrun runs a controller-runtime manager under Tenure's election.
+package leaderrun
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tenure/tenure/election"
+)
+
+const namespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
+
+// Run makes a manager, lets setup add to it, and runs it until ctx ends. It stands in for
+// ctrl.NewManager and mgr.Start.
+//
+// What config leaves empty is taken from the LeaderElection fields of options. If those turn the election
+// off and config names no Lease, the manager runs without one, as it does during development.
+//
+// Everything made from the manager's rest.Config is behind the write gate. Webhooks, probes, metrics and
+// caches run on every replica, and controllers fill their queues while they stand by. Runnables that need
+// leader election run during a term, and have returned before the Lease is released.
+//
+// A lost term does not end the process. Since a controller cannot start twice, setup is called again for
+// each new term, and must make new controllers. Whatever else it registers again is ignored: webhooks,
+// indexes, health checks, and runnables that need no election.
+//
+// After an error, and above all [election.ErrOverrun], the program must exit.
+func Run(ctx context.Context, restConfig *rest.Config, options manager.Options, config election.Config, setup func(manager.Manager) error) error {
+	if restConfig == nil || setup == nil {
+		return errors.New("the rest.Config or the setup function is nil: pass both")
+	}
+	if !options.LeaderElection && config.Name == "" {
+		return runUnelected(ctx, restConfig, options, setup)
+	}
+	config, err := merge(config, options)
+	if err != nil {
+		return err
+	}
+	elector, err := election.New(cmp.Or(options.LeaderElectionConfig, restConfig), config)
+	if err != nil {
+		return err
+	}
+	gated := rest.CopyConfig(restConfig)
+	gated.Wrap(elector.WriteGate)
+	options.LeaderElection = false
+	mgr, err := manager.New(gated, options)
+	if err != nil {
+		return err
+	}
+	if err := mgr.AddHealthzCheck("leader-election", elector.Check); err != nil {
+		return err
+	}
+	defer publishLeadership(config.Name, elector)()
+	return (&operator{Manager: mgr, elector: elector, setup: setup}).run(ctx)
+}
+
+func runUnelected(ctx context.Context, restConfig *rest.Config, options manager.Options, setup func(manager.Manager) error) error {
+	mgr, err := manager.New(restConfig, options)
+	if err != nil {
+		return err
+	}
+	if err := setup(mgr); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func merge(config election.Config, options manager.Options) (election.Config, error) {
+	if options.LeaderElectionResourceLockInterface != nil {
+		return config, errors.New("LeaderElectionResourceLockInterface cannot be used, since Tenure writes the Lease itself: name it in LeaderElectionID")
+	}
+	config.Name = cmp.Or(config.Name, options.LeaderElectionID)
+	if config.Namespace = cmp.Or(config.Namespace, options.LeaderElectionNamespace); config.Namespace == "" {
+		own, err := os.ReadFile(namespaceFile)
+		if err != nil {
+			return config, fmt.Errorf("cannot tell the Lease's namespace outside a pod: %w; set LeaderElectionNamespace", err)
+		}
+		config.Namespace = strings.TrimSpace(string(own))
+	}
+	if config.Labels == nil {
+		config.Labels = options.LeaderElectionLabels
+	}
+	if config.Logger.IsZero() {
+		config.Logger = options.Logger
+	}
+	config.LeaseDuration = cmp.Or(config.LeaseDuration, ptr.Deref(options.LeaseDuration, 0))
+	config.RenewDeadline = cmp.Or(config.RenewDeadline, ptr.Deref(options.RenewDeadline, 0))
+	config.RetryPeriod = cmp.Or(config.RetryPeriod, ptr.Deref(options.RetryPeriod, 0))
+	config.DrainTimeout = cmp.Or(config.DrainTimeout, max(0, ptr.Deref(options.GracefulShutdownTimeout, 0)))
+	return config, nil
+}
+
+type termKey struct{}
+
+// TermFrom returns the term under which a reconciler or a leader's runnable was given this context. It is
+// nil in any other context, and when the election is off.
+func TermFrom(ctx context.Context) *election.Term {
+	term, _ := ctx.Value(termKey{}).(*election.Term)
+	return term
+}

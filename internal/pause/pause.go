@@ -1,0 +1,89 @@
+// Package pause stores pauses of fencing, in a ConfigMap that is in no chart, so that no sync reverts it.
+//
+// Each key is a node's name, or Everything. Each value is a Pause, as JSON. That format is kept for good.
+package pause
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// ConfigMap is its name, in the controller's namespace.
+	ConfigMap = "tenure-pause"
+	// Everything is the key for all nodes. No node can have that name.
+	Everything = "_all"
+)
+
+// Pause is one entry.
+type Pause struct {
+	// Node is empty for all.
+	Node   string    `json:"node,omitempty"`
+	Until  time.Time `json:"until"`
+	By     string    `json:"by,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+}
+
+// InForce returns the pauses that have not expired. An entry that cannot be read holds until it is removed.
+func InForce(stored *corev1.ConfigMap, now time.Time) []Pause {
+	var pauses []Pause
+	for _, key := range slices.Sorted(maps.Keys(stored.Data)) {
+		var p Pause
+		if json.Unmarshal([]byte(stored.Data[key]), &p) != nil {
+			p = Pause{}
+		}
+		if p.Node = key; key == Everything {
+			p.Node = ""
+		}
+		if p.Until.IsZero() || now.Before(p.Until) {
+			pauses = append(pauses, p)
+		}
+	}
+	return pauses
+}
+
+// For describes a pause that covers the node, or returns nothing.
+func For(stored *corev1.ConfigMap, node string, now time.Time) string {
+	for _, p := range InForce(stored, now) {
+		if p.Node == "" || p.Node == node {
+			return p.String()
+		}
+	}
+	return ""
+}
+
+func (p Pause) String() string {
+	text := "fencing is paused for all nodes"
+	if p.Node != "" {
+		text = "fencing is paused for " + p.Node
+	}
+	if p.Until.IsZero() {
+		return text + " by an entry that cannot be read; end it with `tenure fence pause --end`"
+	}
+	text += fmt.Sprintf(" until %s, by %s", p.Until.UTC().Format(time.RFC3339), p.By)
+	if p.Reason != "" {
+		text += ": " + p.Reason
+	}
+	return text
+}
+
+// Store replaces the entries.
+func Store(into *corev1.ConfigMap, pauses []Pause) {
+	damaged := into.Data
+	into.Data = map[string]string{}
+	for _, p := range pauses {
+		key := p.Node
+		if key == "" {
+			key = Everything
+		}
+		text, _ := json.Marshal(p) // Strings and a time always encode.
+		if into.Data[key] = string(text); p.Until.IsZero() {
+			into.Data[key] = damaged[key]
+		}
+	}
+}

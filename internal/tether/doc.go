@@ -1,0 +1,2 @@
+// Package tether keeps child processes from outliving this one, however it dies.
+package tether

@@ -1,0 +1,16 @@
+//go:build !linux
+
+package tether
+
+import (
+	"errors"
+	"syscall"
+)
+
+// Child does nothing: only Linux has a parent-death signal.
+func Child(*syscall.SysProcAttr) {}
+
+// Group always fails.
+func Group(int) (fire func(), err error) {
+	return nil, errors.New("only Linux can make a process group die with its parent")
+}
