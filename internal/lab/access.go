@@ -57,14 +57,21 @@ func (c *Cluster) NewAccount(ctx context.Context, namespace string, rules ...rba
 	if err != nil {
 		return Account{}, err
 	}
-	token, err := accounts.CreateToken(ctx, created.Name,
-		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](24 * 60 * 60)}}, metav1.CreateOptions{})
-	if err != nil {
+	account := Account{Namespace: namespace, Name: created.Name}
+	if account.Config, err = c.Login(ctx, namespace, created.Name, nil); err != nil {
 		return Account{}, err
 	}
-	account := Account{Namespace: namespace, Name: created.Name, Config: rest.AnonymousClientConfig(c.Admin)}
-	account.Config.BearerToken, account.Config.QPS = token.Status.Token, 0
 	return account, c.Grant(ctx, account, namespace, rules...)
+}
+
+// Login returns a config with a token of the service account, which may be bound to a Pod or a Node.
+func (c *Cluster) Login(ctx context.Context, namespace, account string, boundTo *authenticationv1.BoundObjectReference) (*rest.Config, error) {
+	token, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](24 * 60 * 60), BoundObjectRef: boundTo},
+	}, metav1.CreateOptions{})
+	config := rest.AnonymousClientConfig(c.Admin)
+	config.BearerToken, config.QPS = token.Status.Token, 0
+	return config, err
 }
 
 // Grant adds rights in a namespace, or everywhere if that is empty, and waits until they are in force.

@@ -67,7 +67,7 @@ func (f Finder) Etcd(ctx context.Context) (string, error) {
 		return path, nil
 	}
 	const module = "go.etcd.io/etcd/server/v3"
-	root, err := moduleRoot(ctx)
+	root, err := ModuleRoot(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -22,7 +22,7 @@ const (
 // Build brings one of this module's programs up to date, and returns its path. It is kept under bin,
 // which saves linking it again for every package's tests.
 func (f Finder) Build(ctx context.Context, pkg string, linking Linking) (string, error) {
-	root, err := moduleRoot(ctx)
+	root, err := ModuleRoot(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -53,7 +53,8 @@ func goCommand(ctx context.Context, dir string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func moduleRoot(ctx context.Context) (string, error) {
+// ModuleRoot is the folder of the repository.
+func ModuleRoot(ctx context.Context) (string, error) {
 	modfile, err := run(goCommand(ctx, "", "env", "GOMOD"))
 	if err != nil {
 		return "", err

@@ -6,7 +6,9 @@ import (
 	"flag"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -31,10 +33,26 @@ var (
 	built      = map[string]string{}
 )
 
+// NeedsPrograms skips the test where one of the programs is missing, except in CI.
+func NeedsPrograms(t *testing.T, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") != "" {
+			t.Fatalf("%s is missing: `make test` installs it", program)
+		} else if err != nil {
+			t.Skipf("%s is missing: install the packages openipmi, ipmitool and fence-agents", program)
+		}
+	}
+}
+
 // Main runs a package's tests. The cluster starts when the first test asks for it.
-func Main(m *testing.M) {
+func Main(m *testing.M) { MainWith(m, lab.Options{}, 16) }
+
+// MainWith is Main with a choice of the cluster, and of how many tests run at once.
+func MainWith(m *testing.M, options lab.Options, parallel int) {
+	options.Progress = os.Stderr
 	// Scenarios mostly wait, so far more can run at once than there are cores. A flag still wins.
-	_ = flag.Set("test.parallel", "12")
+	_ = flag.Set("test.parallel", strconv.Itoa(parallel))
 	// By default the race detector holds every exit up for a second.
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1")
 
@@ -43,7 +61,7 @@ func Main(m *testing.M) {
 	over, finish := context.WithCancel(interrupted)
 	shared = sync.OnceValues(func() (*lab.Cluster, error) {
 		started.Add(1)
-		cluster, err := lab.Start(over, lab.Options{Progress: os.Stderr})
+		cluster, err := lab.Start(over, options)
 		context.AfterFunc(over, func() {
 			defer started.Done()
 			if err == nil {

@@ -1,0 +1,276 @@
+package fencer_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/bmc"
+	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/rig"
+	"github.com/tenure/tenure/internal/lab/site"
+)
+
+var full = lab.Options{ControllerManager: true, Scheduler: true}
+
+func TestMain(m *testing.M) { labtest.MainWith(m, full, 24) }
+
+// These are a quarter to a half of the defaults, and in the same order.
+const (
+	witnessSilentFor = 5 * time.Second
+	silentFor        = 16 * time.Second
+	// longEnough is for a test that something does not happen: it would have by then.
+	longEnough = 2 * witnessSilentFor
+)
+
+func quickMachine() site.Options {
+	return site.Options{LeaseDuration: 16 * time.Second, WitnessInterval: time.Second, BootTime: time.Second}
+}
+
+func duration(d time.Duration) *metav1.Duration { return &metav1.Duration{Duration: d} }
+
+var (
+	sharedOnce sync.Once
+	sharedRig  *rig.Rig
+	// agentDir is the shared controller's. It has the real agents, and tests add their own.
+	agentDir string
+	pools    atomic.Int32
+)
+
+// shared has one controller for all scenarios that leave it, and the cluster as a whole, alone.
+func shared(t *testing.T) *rig.Rig {
+	t.Helper()
+	sharedOnce.Do(func() {
+		program := labtest.Program(t, "cmd/tenure", assets.Race)
+		r := labtest.Must(rig.Start(context.Background(), labtest.Shared(t), program))(t)
+		agentDir = r.NewFile("agents")
+		labtest.Check(t, os.Mkdir(agentDir, 0o700))
+		for _, agent := range []string{"/fence_ipmilan", "/fence_redfish"} {
+			labtest.Check(t, os.Symlink("/usr/sbin"+agent, agentDir+agent))
+		}
+		labtest.Must(r.StartController(t.Context(), nil, "--max-unhealthy=100%", "--agent-dir", agentDir))(t)
+		sharedRig = r
+	})
+	if sharedRig == nil {
+		t.Fatal("the shared rig did not start")
+	}
+	return sharedRig
+}
+
+// private has a cluster of its own, and no controller yet.
+func private(t *testing.T) *rig.Rig {
+	t.Helper()
+	program := labtest.Program(t, "cmd/tenure", assets.Race)
+	return labtest.Must(rig.Start(t.Context(), labtest.Private(t, full).Cluster, program))(t)
+}
+
+// scene is one pool, with a database on its first machine, the victim. Whatever else a test checks, it fails if
+// the disk ever had two writers, or a controller let a password slip.
+type scene struct {
+	*rig.Pool
+	t      *testing.T
+	rig    *rig.Rig
+	victim *site.Machine
+	db     *site.Database
+}
+
+func newScene(t *testing.T, size int) *scene {
+	t.Helper()
+	r := shared(t)
+	t.Parallel()
+	return sceneIn(t, r, size, quickMachine())
+}
+
+func sceneIn(t *testing.T, r *rig.Rig, size int, machine site.Options) *scene {
+	t.Helper()
+	s := &scene{t: t, rig: r, Pool: labtest.Must(r.AddPool(t.Context(), fmt.Sprint("pool", pools.Add(1)), size, machine))(t)}
+	s.victim = s.Machines[0]
+	spec := &s.Policy.Spec
+	spec.WitnessSilentFor, spec.SilentFor, spec.StableFor = duration(witnessSilentFor), duration(silentFor), duration(time.Second)
+	spec.Attempts = v1alpha1.Attempts{Timeout: duration(8 * time.Second), Backoff: duration(time.Second), Limit: 2}
+	// A busy machine can make a bystander look overdue for a moment.
+	spec.MaxUnhealthy = ptr.To(intstr.FromString("100%"))
+	t.Cleanup(s.tearDown)
+	return s
+}
+
+func (s *scene) tearDown() {
+	ctx := context.Background()
+	if s.db != nil {
+		labtest.Equal(s.t, "two writers", labtest.Must(s.db.Disk.Read())(s.t).Overlaps(), nil)
+	}
+	for _, c := range s.rig.Controllers() {
+		if output := c.Output(); strings.Contains(output, bmc.Password) || strings.Contains(output, "DATA RACE") || strings.Contains(output, "is forbidden") {
+			s.t.Errorf("the log of %s has a password, a race or a missing right:\n%s", c.Identity, c.Tail())
+		}
+	}
+	if records, _ := s.Records(ctx); s.t.Failed() {
+		for _, record := range records {
+			s.t.Logf("%s: %s: %s", record.Name, record.Status.Phase, record.Status.Message)
+			for _, step := range record.Status.Timeline {
+				s.t.Logf("  %s %s: %s", step.Time.Format("04:05.000"), step.Reason, step.Message)
+			}
+		}
+	}
+	_ = s.rig.Tenure.Delete(ctx, s.Policy)
+	_ = s.rig.Tenure.Delete(ctx, s.Device)
+	for _, m := range s.Machines {
+		m.Hang()
+		_ = s.rig.Client.CoreV1().Nodes().Delete(ctx, m.Name, metav1.DeleteOptions{})
+	}
+}
+
+func (s *scene) addDatabase(tolerations ...corev1.Toleration) {
+	s.t.Helper()
+	s.db = labtest.Must(s.rig.Site.AddDatabase(s.t.Context(), s.victim, s.Labels, tolerations...))(s.t)
+}
+
+// start puts the database on the victim, and waits until the pool is protected.
+func (s *scene) start() {
+	s.t.Helper()
+	s.addDatabase()
+	labtest.Check(s.t, s.Protect(labtest.Context(s.t)))
+}
+
+// giveEachAPod keeps the brake for idle nodes from hiding a wrong fence.
+func (s *scene) giveEachAPod() {
+	namespace := labtest.Must(s.rig.Site.NewNamespace(s.t.Context()))(s.t)
+	for _, m := range s.Machines {
+		labtest.Check(s.t, s.rig.Site.AddPods(s.t.Context(), namespace, m, 1))
+	}
+}
+
+// await returns the machine's newest record once it satisfies the condition.
+func (s *scene) await(m *site.Machine, what string, condition func(*v1alpha1.NodeFence) bool) (found *v1alpha1.NodeFence) {
+	s.t.Helper()
+	labtest.Eventually(s.t, "the record of "+m.Name+" "+what, func() bool {
+		time.Sleep(300 * time.Millisecond)
+		found = nil
+		for _, record := range labtest.Must(s.Records(s.t.Context()))(s.t) {
+			if record.Spec.NodeName == m.Name {
+				found = record
+			}
+		}
+		return found != nil && condition(found)
+	})
+	return found
+}
+
+func (s *scene) awaitPhase(phase v1alpha1.Phase) *v1alpha1.NodeFence {
+	s.t.Helper()
+	return s.await(s.victim, "is "+string(phase), func(r *v1alpha1.NodeFence) bool { return r.Status.Phase == phase })
+}
+
+// awaitStep is for a step, a brake or an alert.
+func (s *scene) awaitStep(reason string) *v1alpha1.NodeFence {
+	s.t.Helper()
+	return s.await(s.victim, "has the step "+reason, func(r *v1alpha1.NodeFence) bool { return slices.Contains(steps(r), reason) })
+}
+
+func (s *scene) awaitBrake(m *site.Machine, brake string) *v1alpha1.NodeFence {
+	s.t.Helper()
+	return s.await(m, "is held by "+brake, func(r *v1alpha1.NodeFence) bool {
+		held := fence.Brake(&r.Status)
+		return held != nil && held.Reason == brake
+	})
+}
+
+func steps(record *v1alpha1.NodeFence) (reasons []string) {
+	for _, step := range record.Status.Timeline {
+		reasons = append(reasons, step.Reason)
+	}
+	return reasons
+}
+
+func (s *scene) node(m *site.Machine) *corev1.Node {
+	s.t.Helper()
+	return labtest.Must(s.rig.Client.CoreV1().Nodes().Get(s.t.Context(), m.Name, metav1.GetOptions{}))(s.t)
+}
+
+func (s *scene) patchNode(m *site.Machine, patch string) {
+	s.t.Helper()
+	labtest.Must(s.rig.Client.CoreV1().Nodes().Patch(s.t.Context(), m.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}))(s.t)
+}
+
+func (s *scene) patch(object client.Object, patch string) {
+	s.t.Helper()
+	labtest.Check(s.t, s.rig.Tenure.Patch(s.t.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch))))
+}
+
+// awaitUnprotected waits until the policy gives this reason for the machine.
+func (s *scene) awaitUnprotected(m *site.Machine, reason string) {
+	s.t.Helper()
+	labtest.Eventually(s.t, "the policy says "+reason, func() bool {
+		time.Sleep(300 * time.Millisecond)
+		var policy v1alpha1.FencePolicy
+		labtest.Check(s.t, s.rig.Tenure.Get(s.t.Context(), client.ObjectKeyFromObject(s.Policy), &policy))
+		return strings.Contains(policy.Status.Unprotected[m.Name], reason)
+	})
+}
+
+func (s *scene) awaitMove() {
+	s.t.Helper()
+	labtest.Eventually(s.t, "the database writes elsewhere", func() bool {
+		time.Sleep(300 * time.Millisecond)
+		return labtest.Must(s.db.Disk.Read())(s.t).Last().Worker != s.victim.Name
+	})
+}
+
+// nothingReleased requires the database's first pod, and no out-of-service taint of ours.
+func (s *scene) nothingReleased() {
+	s.t.Helper()
+	pod := labtest.Must(s.rig.Client.CoreV1().Pods(s.db.Namespace).Get(s.t.Context(), site.DatabasePod, metav1.GetOptions{}))(s.t)
+	if pod.Spec.NodeName != s.victim.Name || pod.DeletionTimestamp != nil || pod.Status.StartTime == nil {
+		s.t.Fatalf("the database's pod was deleted: %+v", pod.ObjectMeta)
+	}
+	labtest.Equal(s.t, "out of service", fence.MarksOf(s.node(s.victim)).OutOfService, "")
+}
+
+func (s *scene) nothingSwitched() {
+	s.t.Helper()
+	for i, m := range s.Machines {
+		labtest.Equal(s.t, "commands for "+m.Name, s.BMCs[i].Commands(), nil)
+	}
+}
+
+// tenure runs the command line as the administrator, and requires its exit code and these parts of its output.
+func (s *scene) tenure(code int, args string, parts ...string) string {
+	s.t.Helper()
+	kubeconfig := labtest.Must(s.rig.Kubeconfig(s.rig.Admin, ""))(s.t)
+	cmd := exec.CommandContext(labtest.Context(s.t), s.rig.Program, append(strings.Fields(args), "--kubeconfig", kubeconfig)...)
+	output, _ := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != code {
+		s.t.Fatalf("tenure %s: %v, want %d:\n%s", args, cmd.ProcessState, code, output)
+	}
+	labtest.Contains(s.t, string(output), parts...)
+	return string(output)
+}
+
+func (s *scene) eventReasons(about string) (reasons []string) {
+	events := labtest.Must(s.rig.Client.CoreV1().Events(metav1.NamespaceDefault).List(s.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + about}))(s.t)
+	for _, event := range events.Items {
+		if strings.Contains(event.Message, bmc.Password) {
+			s.t.Fatalf("an event has the password: %s", event.Message)
+		}
+		reasons = append(reasons, event.Reason)
+	}
+	return reasons
+}

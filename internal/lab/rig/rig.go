@@ -1,0 +1,146 @@
+// Package rig is a cluster with Tenure installed, real controllers under the chart's account, and pools of
+// simulated machines for them to fence.
+package rig
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/kube"
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/bmc"
+	"github.com/tenure/tenure/internal/lab/proc"
+	"github.com/tenure/tenure/internal/lab/relay"
+	"github.com/tenure/tenure/internal/lab/site"
+	"github.com/tenure/tenure/internal/leasekind"
+)
+
+// loginSecret has the credentials that every BMC starts with.
+const loginSecret = "bmc-login"
+
+// Rig is safe for concurrent use.
+type Rig struct {
+	*lab.Cluster
+	Site *site.Site
+	// Tenure acts as the administrator.
+	Tenure  client.Client
+	Program string
+
+	mu          sync.Mutex
+	controllers []*Controller
+}
+
+// Start needs a cluster with the controller manager and the scheduler, and stops with it.
+func Start(ctx context.Context, cluster *lab.Cluster, program string) (r *Rig, err error) {
+	r = &Rig{Cluster: cluster, Program: program}
+	if err := cluster.Install(ctx, "deploy/install.yaml"); err != nil {
+		return nil, err
+	}
+	if r.Tenure, err = kube.NewTenureClient(cluster.Admin); err != nil {
+		return nil, err
+	}
+	if r.Site, err = site.Start(ctx, cluster); err != nil {
+		return nil, err
+	}
+	_, err = cluster.Client.CoreV1().Secrets(fence.ControllerNamespace).Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: loginSecret}, StringData: map[string]string{"username": bmc.Username, "password": bmc.Password + "\n"},
+	}, metav1.CreateOptions{})
+	return r, err
+}
+
+// Controller is one replica's process.
+type Controller struct {
+	*proc.Process
+	Identity string
+	Network  *relay.Relay
+	metrics  string
+}
+
+// StartController returns once the replica is competing. The interceptor may be nil.
+func (r *Rig) StartController(ctx context.Context, intercept func(*Controller) relay.Interceptor, flags ...string) (*Controller, error) {
+	config, err := r.Login(ctx, fence.ControllerNamespace, "tenure", nil)
+	if err != nil {
+		return nil, err
+	}
+	c := &Controller{}
+	if c.Network, config, err = r.NewRelay(config); err != nil {
+		return nil, err
+	}
+	kubeconfig, err := r.Kubeconfig(config, fence.ControllerNamespace)
+	if err != nil {
+		return nil, err
+	}
+	port, err := lab.FreePort()
+	if err != nil {
+		return nil, err
+	}
+	c.Identity, c.metrics = "controller-"+port, "127.0.0.1:"+port
+	if c.Process, err = r.Run(exec.Command(r.Program, append([]string{
+		"controller", "--kubeconfig", kubeconfig, "--identity", c.Identity, "--metrics-bind-address", c.metrics, "--health-probe-bind-address", "0",
+	}, flags...)...)); err != nil {
+		return nil, err
+	}
+	if intercept != nil {
+		c.Network.Intercept(intercept(c))
+	}
+	r.mu.Lock()
+	r.controllers = append(r.controllers, c)
+	r.mu.Unlock()
+	return c, lab.Until(ctx, "the controller competes", func(context.Context) (bool, error) {
+		competing := strings.Contains(c.Output(), "Competing")
+		if !competing && c.Exited() {
+			return false, fmt.Errorf("it exited:\n%s", c.Tail())
+		}
+		return competing, nil
+	})
+}
+
+// Controllers returns all that were ever started.
+func (r *Rig) Controllers() []*Controller {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.controllers)
+}
+
+// Leader waits for a live controller to hold the Lease.
+func (r *Rig) Leader(ctx context.Context) (leader *Controller, err error) {
+	err = lab.Until(ctx, "a controller leads", func(ctx context.Context) (bool, error) {
+		lease, err := r.Client.CoordinationV1().Leases(fence.ControllerNamespace).Get(ctx, fence.ControllerLease, metav1.GetOptions{})
+		for _, leader = range r.Controllers() {
+			if err == nil && leader.Identity == leasekind.Holder(lease) && !leader.Exited() {
+				return true, nil
+			}
+		}
+		return false, nil
+	})
+	return leader, err
+}
+
+// Metric returns the value of the series that is written so, or zero if there is none.
+func (c *Controller) Metric(ctx context.Context, series string) (value float64, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.metrics+"/metrics", nil)
+	if err != nil {
+		return 0, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	if _, rest, found := strings.Cut(string(page), "\n"+series+" "); found {
+		_, err = fmt.Sscan(rest, &value)
+	}
+	return value, err
+}
