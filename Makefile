@@ -11,6 +11,7 @@ PACKAGES ?= ./...
 build:
 	go build -o bin/tenure ./cmd/tenure
 
+bench: agents
 demo bench:
 	@echo "Building the lab (the first time, this takes a few minutes)"
 	@go build -o bin/lab ./internal/lab/cmd/lab

@@ -999,7 +999,7 @@ kind: ClusterRole
 metadata:
   name: tenure
 rules:
-  - {apiGroups: [tenure.dev], resources: [fencedevices, fencepolicies], verbs: [list, watch]}
+  - {apiGroups: [tenure.dev], resources: [fencedevices, fencepolicies], verbs: [get, list, watch]}
   - {apiGroups: [tenure.dev], resources: [nodefences], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [tenure.dev], resources: [fencedevices/status, fencepolicies/status, nodefences/status], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}

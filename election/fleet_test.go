@@ -36,6 +36,7 @@ func newFleet(t *testing.T, cluster *lab.Cluster, timings fleet.Timings) *fleet.
 
 func TestMixedFleets(t *testing.T) {
 	labtest.Must(programs())(t)
+	t.Parallel()
 	for _, pair := range [][2]fleet.Kind{
 		{fleet.Library, fleet.ClientGo}, {fleet.ClientGo, fleet.Library}, {fleet.Wrapped, fleet.ClientGo}, {fleet.ClientGo, fleet.Wrapped},
 	} {

@@ -100,6 +100,7 @@ func TestAHolderThatIsBlankedStopsAndCompetes(t *testing.T) {
 }
 
 func TestTheWaitsAfterAForeignHolderCanBeSet(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		holder string
 		set    func(*election.Config, time.Duration)

@@ -29,6 +29,7 @@ func TestTwoProcessesWithOneIdentity(t *testing.T) {
 }
 
 func TestTheHolderRecreatesADeletedLeaseAndKeepsItsTerm(t *testing.T) {
+	t.Parallel()
 	for name, watching := range map[string]bool{"watching": true, "polling": false} {
 		t.Run(name, func(t *testing.T) {
 			a := newArena(t)
@@ -69,6 +70,7 @@ func TestDeletionFreesNothingWhileTheHolderIsCutOff(t *testing.T) {
 }
 
 func TestAStandbyThatMissedTheDeletionStillWaits(t *testing.T) {
+	t.Parallel()
 	for name, recreated := range map[string]bool{"and finds no Lease": false, "and finds a new Lease": true} {
 		t.Run(name, func(t *testing.T) {
 			a := newArena(t)

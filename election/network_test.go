@@ -22,6 +22,7 @@ import (
 )
 
 func TestWorkEndsFirstWhenEveryRequestOfTheLeaderHangs(t *testing.T) {
+	t.Parallel()
 	for name, shuttingDown := range map[string]bool{"while leading": false, "while releasing": true} {
 		t.Run(name, func(t *testing.T) {
 			a := newArena(t)
@@ -149,6 +150,7 @@ func TestASlowNetworkKeepsItsTerm(t *testing.T) {
 }
 
 func TestAWatchResumesAfterItFails(t *testing.T) {
+	t.Parallel()
 	for name, fail := range map[string]func(http.ResponseWriter){
 		"410": func(w http.ResponseWriter) { relay.FailWatch(w, apierrors.NewResourceExpired("too old")) },
 		"429": func(w http.ResponseWriter) { relay.Refuse(w, apierrors.NewTooManyRequests("later", 1)) },

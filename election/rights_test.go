@@ -48,6 +48,7 @@ func TestARoleThatNamesTheLeaseIsEnough(t *testing.T) {
 }
 
 func TestAMissingRightIsNamed(t *testing.T) {
+	t.Parallel()
 	for missing, granted := range map[string][]string{
 		"get": {"create", "update", "watch"}, "create": {"get", "update", "watch"}, "update": {"get", "create", "watch"},
 	} {

@@ -96,6 +96,7 @@ func TestRunReturnsTheResultOfWorkThatEndsInItsTerm(t *testing.T) {
 }
 
 func TestRunReturnsAnErrorFromTheDrainButNotTheCancellation(t *testing.T) {
+	t.Parallel()
 	failure := errors.New("could not flush")
 	for name, c := range map[string]struct{ returned, want error }{
 		"failure":      {failure, failure},

@@ -164,6 +164,7 @@ func onWatches(network *relay.Relay, serve relay.Interceptor) {
 }
 
 func TestAMonitorThatCannotSeeAccusesNobody(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		blind  func(*relay.Relay)
 		outage time.Duration

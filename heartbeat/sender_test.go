@@ -78,6 +78,7 @@ func TestNoLeaseAppearsWithoutItsOwner(t *testing.T) {
 }
 
 func TestAReplacedSenderNeitherRenewsNorDeletes(t *testing.T) {
+	t.Parallel()
 	for _, identity := range []string{"a", "another"} {
 		for _, noticed := range []bool{true, false} {
 			t.Run(fmt.Sprintf("by %s, noticed %v", identity, noticed), func(t *testing.T) {
@@ -106,6 +107,7 @@ func TestAReplacedSenderNeitherRenewsNorDeletes(t *testing.T) {
 }
 
 func TestASenderCarriesOnAfter(t *testing.T) {
+	t.Parallel()
 	for name, disturb := range map[string]func(ward, *runner){
 		"a deletion":          func(w ward, _ *runner) { w.Delete("a") },
 		"a frozen connection": func(_ ward, r *runner) { r.network.FreezeOpen() },

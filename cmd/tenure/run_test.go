@@ -77,6 +77,7 @@ func TestTheProgramStartsAgainForEachTerm(t *testing.T) {
 }
 
 func TestTheProgramNeverOutlivesItsTerm(t *testing.T) {
+	t.Parallel()
 	faults := map[string]func(command){
 		"cut off":               func(c command) { c.network.Drop() },
 		"supervisor killed":     command.Kill,

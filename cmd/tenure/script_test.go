@@ -14,6 +14,7 @@ import (
 
 // TestScripts gives each script a namespace, $NS, and the administrator's kubeconfig for it.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	tenure, cluster := labtest.Program(t, "cmd/tenure", assets.Race), labtest.Shared(t)
 	kubectl := labtest.Must(cluster.Assets.Kubernetes(t.Context(), "kubectl"))(t)
 	testscript.Run(t, testscript.Params{

@@ -15,6 +15,7 @@ import (
 )
 
 func TestWatchFollowsHandoversAndOwnsUpToAnOutage(t *testing.T) {
+	t.Parallel()
 	for name, verbs := range map[string][]string{"watching": {"list", "watch"}, "polling": {"list"}} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)

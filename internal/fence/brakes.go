@@ -171,7 +171,7 @@ func (m *machine) dryRun() bool {
 func (m *machine) crowded() *hold {
 	var others int32
 	for _, other := range m.Others {
-		if other.Status.Policy == m.status.Policy && busy(&other.Status) {
+		if other.Status.Policy == m.status.Policy && Busy(&other.Status) {
 			others++
 		}
 	}

@@ -28,7 +28,7 @@ func (m Member) Suspect() bool {
 	if m.Record == nil {
 		return m.Overdue()
 	}
-	takenDown := busy(&m.Record.Status) || m.Record.Status.Fence != nil && !m.Record.Status.Fence.Refuted
+	takenDown := Busy(&m.Record.Status) || m.Record.Status.Fence != nil && !m.Record.Status.Fence.Refuted
 	return m.Overdue() || takenDown && (m.Node.Status.NodeInfo.BootID == m.Record.Spec.BootID || !m.Alive())
 }
 

@@ -86,8 +86,8 @@ func trueCondition(status *v1alpha1.NodeFenceStatus, kind string) *metav1.Condit
 	return nil
 }
 
-// busy says that the fence takes one of its policy's slots.
-func busy(status *v1alpha1.NodeFenceStatus) bool {
+// Busy says that the fence takes one of its policy's slots.
+func Busy(status *v1alpha1.NodeFenceStatus) bool {
 	active := []v1alpha1.Phase{v1alpha1.PhaseFencing, v1alpha1.PhaseFenced, v1alpha1.PhaseReleasing}
 	return slices.Contains(active, status.Phase) && Brake(status) == nil
 }

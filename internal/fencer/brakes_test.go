@@ -15,6 +15,7 @@ import (
 )
 
 func TestABrakeHoldsSaysSoAndLetsGo(t *testing.T) {
+	sideBySide(t)
 	onNode := func(patch string) func(*scene) { return func(s *scene) { s.patchNode(s.victim, patch) } }
 	onPolicy := func(patch string) func(*scene) { return func(s *scene) { s.patch(s.Policy, patch) } }
 	twin := func(s *scene) *v1alpha1.FencePolicy {
@@ -65,6 +66,7 @@ func TestADryRunByHandIsClosedAtOnce(t *testing.T) {
 }
 
 func TestANodeWithNothingToMoveIsLeftAlone(t *testing.T) {
+	sideBySide(t)
 	for name, prepare := range map[string]func(*scene){
 		// Its reboot outlasts its grace, and is still none of Tenure's business.
 		"drained": func(s *scene) {
@@ -92,10 +94,10 @@ func TestANodeWithNothingToMoveIsLeftAlone(t *testing.T) {
 }
 
 func TestKubeletsThatLoseTheirConnectionAreNotFenced(t *testing.T) {
+	sideBySide(t)
 	for name, witness := range map[string]time.Duration{"with witnesses": 2 * time.Second, "without": 0} {
 		t.Run(name, func(t *testing.T) {
-			r, machine := shared(t), quickMachine()
-			t.Parallel()
+			r, machine := sideBySide(t), quickMachine()
 			// The kubelet's timing and the limits are the defaults, and the brake on numbers is off.
 			machine.LeaseDuration, machine.WitnessInterval = 40*time.Second, witness
 			s := sceneIn(t, r, 3, machine)

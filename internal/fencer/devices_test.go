@@ -23,6 +23,7 @@ import (
 func unreachable(q *bmc.Quirks) { q.Unreachable = true }
 
 func TestANodeThatCannotBeSwitchedOffIsNeverReleased(t *testing.T) {
+	sideBySide(t)
 	for name, quirk := range map[string]func(*bmc.Quirks){"the device fails": unreachable, "it ignores the command": func(q *bmc.Quirks) { q.Deaf = true }} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, 2)
@@ -66,6 +67,7 @@ func (s *scene) addPDUs() (a, b *bmc.Redfish) {
 }
 
 func TestTheNextLevelRuns(t *testing.T) {
+	sideBySide(t)
 	for name, quirk := range map[string]func(*bmc.Quirks){"the BMC is dead": unreachable, "it stays in PoweringOff": func(q *bmc.Quirks) { q.Stuck = true }} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, 2)
@@ -136,6 +138,7 @@ func TestAHostThatIsAlreadyOffIsFencedByHand(t *testing.T) {
 }
 
 func TestDoubtAboutTheOutletIsRefusedBeforeAnyAction(t *testing.T) {
+	sideBySide(t)
 	for name, c := range map[string]struct {
 		confuse        func(*scene)
 		problem, brake string

@@ -34,6 +34,7 @@ func (s *scene) scaleDatabase(replicas int32) {
 }
 
 func TestADeadNodesDatabaseMoves(t *testing.T) {
+	sideBySide(t)
 	for name, prepare := range map[string]func(*scene){
 		"built-in Redfish": func(*scene) {},
 		"fence_ipmilan": func(s *scene) {
@@ -78,6 +79,7 @@ func TestADeadNodesDatabaseMoves(t *testing.T) {
 }
 
 func TestWithoutAWitnessTheKubeletGetsItsFullTime(t *testing.T) {
+	sideBySide(t)
 	for name, dispose := range map[string]func(*scene){
 		"there is none": func(*scene) {},
 		"it left cleanly": func(s *scene) {
@@ -91,8 +93,7 @@ func TestWithoutAWitnessTheKubeletGetsItsFullTime(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, machine := shared(t), quickMachine()
-			t.Parallel()
+			r, machine := sideBySide(t), quickMachine()
 			machine.WitnessInterval = 0
 			s := sceneIn(t, r, 2, machine)
 			s.start()
@@ -224,8 +225,7 @@ func TestANodeThatSomeoneElseStartsKeepsItsPods(t *testing.T) {
 }
 
 func TestANodeThatIsStillBootingIsNotReleased(t *testing.T) {
-	r, machine := shared(t), quickMachine()
-	t.Parallel()
+	r, machine := sideBySide(t), quickMachine()
 	machine.BootTime = time.Hour
 	s := sceneIn(t, r, 2, machine)
 	s.start()

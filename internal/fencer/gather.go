@@ -3,7 +3,6 @@ package fencer
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,53 +19,52 @@ import (
 
 // gather reads from the API server if the facts are to be fresh, and otherwise from the caches.
 func (l *leader) gather(ctx context.Context, name string, record *v1alpha1.NodeFence, fresh bool) (facts fence.Facts, err error) {
-	from, census := l.cache, l.latest()
+	from := l.cache
 	if fresh {
 		from = l.live
 	}
 	var (
-		node     corev1.Node
-		paused   corev1.ConfigMap
-		policies policySet
-		reads    errgroup.Group
+		node   corev1.Node
+		paused corev1.ConfigMap
+		reads  errgroup.Group
 	)
 	reads.Go(func() error { return client.IgnoreNotFound(from.Get(ctx, client.ObjectKey{Name: name}, &node)) })
 	reads.Go(func() error {
 		return client.IgnoreNotFound(from.Get(ctx, client.ObjectKey{Namespace: l.Election.Namespace, Name: pause.ConfigMap}, &paused))
 	})
-	reads.Go(func() (err error) {
-		policies, err = readPolicies(ctx, from)
-		return err
-	})
-	if err := errors.Join(reads.Wait(), l.outlets.resolve(ctx)); err != nil {
+	policies, err := l.policies.read(ctx, l.cache)
+	if err := errors.Join(err, reads.Wait(), l.outlets.resolve(ctx)); err != nil {
 		return facts, err
 	}
 
 	facts = fence.Facts{Fresh: fresh, Pause: pause.For(&paused, name, time.Now()), Leading: clock.Now().Sub(l.since)}
 	if record != nil {
-		facts.Others = slices.DeleteFunc(l.records.all(), func(other *v1alpha1.NodeFence) bool { return other.UID == record.UID })
 		// An attempt's result must not be newer than the heartbeats that go with it.
-		facts.Job = l.jobs[record.UID].state()
+		facts.Others, facts.Job = l.records.except(record), l.memoOf(record).job.state()
 	}
 	if node.UID == "" {
 		return facts, nil
 	}
+	facts.Node, facts.Policies = &node, policies.selecting(&node)
 	if record != nil {
-		if facts.Workload, err = l.workload(ctx, record, &node, fresh); err != nil {
-			return facts, err
-		}
+		reads.Go(func() (err error) {
+			facts.Workload, err = l.workload(ctx, record, &node, facts.Policies, fresh)
+			return err
+		})
 	}
+	if fresh {
+		policies, err = policies.reread(ctx, l.live, &node)
+	}
+	if err := errors.Join(err, reads.Wait()); err != nil {
+		return facts, err
+	}
+	// The heartbeats come last, so that they are the newest of the facts.
 	if facts.Pulse = l.pulse(name); fresh {
-		if facts.Pulse, err = l.freshPulse(ctx, name); err != nil {
-			return facts, err
-		}
-		if census, err = l.take(ctx); err != nil {
-			return facts, err
-		}
+		facts.Pulse, err = l.freshPulse(ctx, name)
 	}
-	facts.Node, facts.Policies, facts.Standing, facts.Ready = &node, policies.selecting(&node), census.Standing(name), l.readyFor(&node)
+	facts.Policies, facts.Standing, facts.Ready = policies.selecting(&node), l.latest().Standing(name), l.readyFor(&node)
 	facts.Outlets, facts.Levels = l.outlets.of(&node, facts.Policies)
-	return facts, nil
+	return facts, err
 }
 
 // freshPulse keeps the monitor's proof of silence only for a Lease that still is as the monitor saw it.

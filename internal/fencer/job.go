@@ -40,7 +40,11 @@ func (j *job) state() *fence.Job {
 	return j.progress.Load()
 }
 
-func (j *job) abort() { j.cancel(errAborted) }
+func (j *job) abort() {
+	if j != nil {
+		j.cancel(errAborted)
+	}
+}
 
 func (l *leader) startJob(record *v1alpha1.NodeFence, facts fence.Facts, index int) {
 	j := &job{outlets: l.outlets, node: facts.Node, attempt: record.Status.Attempts[index]}
@@ -63,7 +67,7 @@ func (l *leader) startJob(record *v1alpha1.NodeFence, facts fence.Facts, index i
 	j.progress.Store(&fence.Job{Attempt: index})
 	var ctx context.Context
 	ctx, j.cancel = context.WithCancelCause(l.tasks.ctx)
-	l.jobs[record.UID] = j
+	l.memoOf(record).job = j
 
 	l.tasks.start(func(context.Context) {
 		defer j.abort()

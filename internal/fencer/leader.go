@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -30,11 +32,12 @@ import (
 const (
 	// requestTimeout bounds one pass over a node, or one round of statuses.
 	requestTimeout = 20 * time.Second
+	workers        = 16
 	statusPeriod   = 500 * time.Millisecond
 )
 
-// leader is the work of one term. One goroutine decides for all nodes, so no two fences race for a slot;
-// whatever waits for a device runs beside it.
+// leader is the work of one term. One goroutine at a time decides for a node, and whatever waits for a
+// device runs beside it.
 type leader struct {
 	*survey
 	writer client.Client
@@ -49,19 +52,52 @@ type leader struct {
 	tasks   *tasks
 	outlets *outlets
 
-	// The reconciling goroutine owns these.
-	jobs      map[types.UID]*job
-	workloads map[types.UID]workloadMemo
-	failures  leaseclient.FailureLog
+	// slots is held from the decision that makes a fence busy until that is on record, so that two cannot
+	// both take the last slot, or both count on the other's node.
+	slots sync.Mutex
+
+	mu       sync.Mutex
+	memos    map[types.UID]*memo
+	failures leaseclient.FailureLog
+}
+
+// memo is what the leader remembers about a record. Only the goroutine that decides for its node uses it.
+type memo struct {
+	job      *job
+	workload *fence.Workload
+	expires  time.Time
+}
+
+func (l *leader) memoOf(record *v1alpha1.NodeFence) *memo {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.memos[record.UID] == nil {
+		l.memos[record.UID] = &memo{}
+	}
+	return l.memos[record.UID]
+}
+
+func (l *leader) forget(record *v1alpha1.NodeFence) {
+	l.memoOf(record).job.abort()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.memos, record.UID)
+}
+
+func (l *leader) logFailure(ctx context.Context, what string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failures.Log(ctrllog.FromContext(ctx), what, err)
 }
 
 func addLeader(mgr manager.Manager, s *survey, resolver *device.Resolver) error {
 	l := &leader{
 		survey: s, writer: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("tenure-controller"),
-		begun: make(chan struct{}), tasks: &tasks{}, jobs: map[types.UID]*job{}, workloads: map[types.UID]workloadMemo{},
+		begun: make(chan struct{}), tasks: &tasks{}, memos: map[types.UID]*memo{},
 	}
 	l.outlets = newOutlets(s, resolver, l.tasks, l.wake)
 	return errors.Join(mgr.Add(manager.RunnableFunc(l.run)), builder.ControllerManagedBy(mgr).Named("fence").
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers, UsePriorityQueue: ptr.To(false)}).
 		For(&corev1.Node{}).
 		Watches(&v1alpha1.NodeFence{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, record client.Object) []reconcile.Request {
 			return []reconcile.Request{requestFor(record.(*v1alpha1.NodeFence).Spec.NodeName)}
@@ -101,7 +137,6 @@ func (l *leader) run(ctx context.Context) error {
 	defer l.metrics.stoppedLeading()
 	defer l.tasks.wait()
 
-	var failures leaseclient.FailureLog
 	for work := l.begin; ctx.Err() == nil; _ = clock.Sleep(ctx, statusPeriod) {
 		round, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := work(round)
@@ -109,7 +144,7 @@ func (l *leader) run(ctx context.Context) error {
 		if err == nil {
 			work = l.keepHouse
 		} else if ctx.Err() == nil {
-			failures.Log(ctrllog.FromContext(ctx), "status", err)
+			l.logFailure(ctx, "status", err)
 		}
 	}
 	return nil

@@ -31,7 +31,7 @@ import (
 
 var full = lab.Options{ControllerManager: true, Scheduler: true}
 
-func TestMain(m *testing.M) { labtest.MainWith(m, full, 24) }
+func TestMain(m *testing.M) { labtest.MainWith(m, full, 20) }
 
 // These are a quarter to a half of the defaults, and in the same order.
 const (
@@ -92,10 +92,17 @@ type scene struct {
 	db     *site.Database
 }
 
-func newScene(t *testing.T, size int) *scene {
+// sideBySide starts the shared rig before anything runs in parallel.
+func sideBySide(t *testing.T) *rig.Rig {
 	t.Helper()
 	r := shared(t)
 	t.Parallel()
+	return r
+}
+
+func newScene(t *testing.T, size int) *scene {
+	t.Helper()
+	r := sideBySide(t)
 	return sceneIn(t, r, size, quickMachine())
 }
 
@@ -221,7 +228,7 @@ func (s *scene) awaitUnprotected(m *site.Machine, reason string) {
 	labtest.Eventually(s.t, "the policy says "+reason, func() bool {
 		time.Sleep(300 * time.Millisecond)
 		var policy v1alpha1.FencePolicy
-		labtest.Check(s.t, s.rig.Tenure.Get(s.t.Context(), client.ObjectKeyFromObject(s.Policy), &policy))
+		labtest.Check(s.t, client.IgnoreNotFound(s.rig.Seen.Get(s.t.Context(), client.ObjectKeyFromObject(s.Policy), &policy)))
 		return strings.Contains(policy.Status.Unprotected[m.Name], reason)
 	})
 }

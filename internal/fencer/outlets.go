@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -33,16 +32,15 @@ type outlets struct {
 	// Routine reads have their own limit, so that they never hold up the look at a silent node.
 	routine, urgent chan struct{}
 
-	mu sync.Mutex
-	// resolvedFrom names the versions of the devices and Secrets.
-	resolvedFrom string
-	retryAt      time.Time
-	devices      map[string]*resolved
+	mu             sync.Mutex
+	secretVersions []string
+	devices        map[string]*resolved
 }
 
 type resolved struct {
 	uid        types.UID
 	generation int64
+	at         time.Time
 	// problem is one that all its outlets have.
 	problem error
 	nodes   map[string]*entry
@@ -56,6 +54,8 @@ type entry struct {
 	outlet     *device.Outlet
 	problem    error
 	sharedWith string
+	// node is the one that the fingerprint was worked out for.
+	node types.UID
 	// stored is what an earlier leader knew.
 	stored v1alpha1.OutletStatus
 	*knowledge
@@ -90,24 +90,20 @@ func (o *outlets) resolve(ctx context.Context) error {
 	for i, secret := range secrets.Items {
 		available[secret.Name], versions = &secrets.Items[i], append(versions, secret.ResourceVersion)
 	}
-	for _, d := range devices.Items {
-		versions = append(versions, fmt.Sprint(d.UID, "/", d.Generation))
-	}
 	slices.Sort(versions)
-	from := strings.Join(versions, " ")
-	if o.devices != nil && from == o.resolvedFrom && (o.retryAt.IsZero() || time.Now().Before(o.retryAt)) {
-		return nil
-	}
 
-	next := map[string]*resolved{}
-	o.retryAt = time.Time{}
-	for _, d := range devices.Items {
-		if next[d.Name] = o.resolveDevice(ctx, &d, available); next[d.Name].problem != nil {
-			o.retryAt = time.Now().Add(agentRetry)
+	next, changed := map[string]*resolved{}, len(devices.Items) != len(o.devices)
+	for i := range devices.Items {
+		d, r := &devices.Items[i], o.devices[devices.Items[i].Name]
+		if r == nil || r.uid != d.UID || r.generation != d.Generation || !slices.Equal(versions, o.secretVersions) || r.problem != nil && time.Since(r.at) > agentRetry {
+			r, changed = o.resolveDevice(ctx, d, available), true
 		}
+		next[d.Name] = r
 	}
-	markShared(next)
-	o.devices, o.resolvedFrom = next, from
+	if changed {
+		markShared(next)
+	}
+	o.devices, o.secretVersions = next, versions
 	return nil
 }
 
@@ -116,7 +112,7 @@ func (o *outlets) resolveDevice(ctx context.Context, d *v1alpha1.FenceDevice, av
 	if before == nil || before.uid != d.UID {
 		before = &resolved{check: d.Status.ObservedCheck}
 	}
-	r := &resolved{uid: d.UID, generation: d.Generation, nodes: map[string]*entry{}, check: before.check, checkSince: before.checkSince}
+	r := &resolved{uid: d.UID, generation: d.Generation, at: time.Now(), nodes: map[string]*entry{}, check: before.check, checkSince: before.checkSince}
 	var opened *device.Device
 	opened, r.problem = o.resolver.Open(ctx, &d.Spec)
 	for node := range d.Spec.Nodes {
@@ -151,6 +147,7 @@ func markShared(devices map[string]*resolved) {
 		slices.Sort(nodes)
 	}
 	each(func(node string, e *entry) {
+		e.sharedWith = ""
 		if i := slices.IndexFunc(users[e.outlet.Address], func(other string) bool { return other != node }); i >= 0 {
 			e.sharedWith = users[e.outlet.Address][i]
 		}
@@ -171,8 +168,11 @@ func (o *outlets) current(name string, node *corev1.Node) (*entry, error) {
 	if e.problem != nil {
 		return nil, e.problem
 	}
-	if fingerprint := fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.outlet.Configuration+"\n"+string(node.UID)))); fingerprint != e.fingerprint {
-		e.knowledge = &knowledge{fingerprint: fingerprint, trusted: e.stored.Trusted && e.stored.Fingerprint == fingerprint}
+	if e.node != node.UID {
+		e.node = node.UID
+		if fingerprint := fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.outlet.Configuration+"\n"+string(node.UID)))); fingerprint != e.fingerprint {
+			e.knowledge = &knowledge{fingerprint: fingerprint, trusted: e.stored.Trusted && e.stored.Fingerprint == fingerprint}
+		}
 	}
 	switch heard := o.survey.heard(node.Name); {
 	case e.last.power == v1alpha1.PowerOn && heard.After(e.last.finished):

@@ -23,9 +23,19 @@ import (
 
 const (
 	// mostSteps keeps one node from starving the others.
-	mostSteps       = 16
+	mostSteps       = 32
 	parallelDeletes = 16
 	longestNote     = 1000
+)
+
+// sequel is what should follow a step at once.
+type sequel int
+
+const (
+	stop sequel = iota
+	goOn
+	// goOnFresh is also for after a write to a node or a pod, which the caches will not have yet.
+	goOnFresh
 )
 
 func unfinished(record *v1alpha1.NodeFence) bool {
@@ -42,18 +52,17 @@ func (l *leader) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	pass, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var err error
-	for steps, again := 0, true; again && err == nil && steps < mostSteps; steps++ {
-		// After any write, the cache is behind.
-		again, err = l.advance(pass, request.Name, steps > 0)
+	for steps, then := 0, goOn; then != stop && err == nil && steps < mostSteps; steps++ {
+		then, err = l.advance(pass, request.Name, then == goOnFresh)
 	}
 	if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
-		l.failures.Log(ctrllog.FromContext(ctx), "fence", err)
+		l.logFailure(ctx, "fence", err)
 	}
 	return reconcile.Result{}, nil
 }
 
-// advance steps each of the node's records once, and reports whether to go on.
-func (l *leader) advance(ctx context.Context, node string, fresh bool) (again bool, err error) {
+// advance steps each of the node's records once.
+func (l *leader) advance(ctx context.Context, node string, fresh bool) (then sequel, err error) {
 	own := slices.DeleteFunc(l.records.all(), func(r *v1alpha1.NodeFence) bool { return r.Spec.NodeName != node || !unfinished(r) })
 	if len(own) == 0 {
 		return l.detect(ctx, node, fresh)
@@ -62,27 +71,27 @@ func (l *leader) advance(ctx context.Context, node string, fresh bool) (again bo
 	for _, record := range own {
 		more, err := l.step(ctx, record, fresh)
 		if err != nil {
-			return false, err
+			return stop, err
 		}
-		again = again || more
+		then = max(then, more)
 	}
-	return again, nil
+	return then, nil
 }
 
-func (l *leader) detect(ctx context.Context, node string, fresh bool) (again bool, err error) {
+func (l *leader) detect(ctx context.Context, node string, fresh bool) (sequel, error) {
 	facts, err := l.gather(ctx, node, nil, fresh)
 	if err != nil {
-		return false, err
+		return stop, err
 	}
 	if facts.Node == nil {
-		return false, l.forgetWitness(ctx, node)
+		return stop, l.forgetWitness(ctx, node)
 	}
 	spec, actions := fence.Detect(facts)
 	if spec == nil {
 		return l.perform(ctx, nil, facts, actions)
 	}
 	record := fence.NewRecord(*spec)
-	return true, l.stored(record, l.writer.Create(ctx, record))
+	return goOn, l.stored(record, l.writer.Create(ctx, record))
 }
 
 // stored takes note of a write's result.
@@ -95,28 +104,49 @@ func (l *leader) stored(record *v1alpha1.NodeFence, err error) error {
 	return err
 }
 
-func (l *leader) step(ctx context.Context, record *v1alpha1.NodeFence, fresh bool) (again bool, err error) {
+func (l *leader) step(ctx context.Context, record *v1alpha1.NodeFence, fresh bool) (sequel, error) {
 	if changed, err := l.keepFinalizer(ctx, record); changed {
-		return true, err
+		return goOn, err
 	}
 	facts, err := l.gather(ctx, record.Spec.NodeName, record, fresh)
 	if err != nil {
-		return false, err
+		return stop, err
 	}
+	next, actions, err := l.decide(ctx, record, facts)
+	if err != nil {
+		return stop, err
+	}
+	then, err := l.perform(ctx, next, facts, actions)
+	if next != record {
+		then = max(then, goOn)
+	}
+	return then, err
+}
+
+// decide takes the step and stores its status. It returns the same record if that is unchanged.
+func (l *leader) decide(ctx context.Context, record *v1alpha1.NodeFence, facts fence.Facts) (*v1alpha1.NodeFence, []fence.Action, error) {
 	now := time.Now().Truncate(time.Microsecond)
 	status, actions := fence.Step(record, facts, now)
-	changed := !equality.Semantic.DeepEqual(status, record.Status)
-	if changed {
-		before := record
-		record = record.DeepCopy()
-		record.Status = status
-		if err := l.stored(record, l.writer.Status().Update(ctx, record)); err != nil {
-			return false, err
+	if fence.Busy(&status) && !fence.Busy(&record.Status) || len(status.Attempts) > len(record.Status.Attempts) {
+		l.slots.Lock()
+		defer l.slots.Unlock()
+		census, err := l.take(ctx)
+		if err != nil {
+			return nil, nil, err
 		}
-		l.announce(ctx, before, record, facts.Node, now)
+		facts.Others, facts.Standing, now = l.records.except(record), census.Standing(record.Spec.NodeName), time.Now().Truncate(time.Microsecond)
+		status, actions = fence.Step(record, facts, now)
 	}
-	again, err = l.perform(ctx, record, facts, actions)
-	return again || changed, err
+	if equality.Semantic.DeepEqual(status, record.Status) {
+		return record, actions, nil
+	}
+	next := record.DeepCopy()
+	next.Status = status
+	if err := l.stored(next, l.writer.Status().Update(ctx, next)); err != nil {
+		return nil, nil, err
+	}
+	l.announce(ctx, record, next, facts.Node, now)
+	return next, actions, nil
 }
 
 // keepFinalizer guards an open record and marks it as an original, and lets go of a closed one.
@@ -142,40 +172,30 @@ func (l *leader) keepFinalizer(ctx context.Context, record *v1alpha1.NodeFence) 
 	return true, err
 }
 
-func (l *leader) forget(record *v1alpha1.NodeFence) {
-	if job := l.jobs[record.UID]; job != nil {
-		job.abort()
-	}
-	delete(l.jobs, record.UID)
-	delete(l.workloads, record.UID)
-}
-
-func (l *leader) perform(ctx context.Context, record *v1alpha1.NodeFence, facts fence.Facts, actions []fence.Action) (again bool, err error) {
+func (l *leader) perform(ctx context.Context, record *v1alpha1.NodeFence, facts fence.Facts, actions []fence.Action) (then sequel, err error) {
 	for _, action := range actions {
 		switch action := action.(type) {
 		case fence.Refresh:
-			again = true
+			then = goOnFresh
 		case fence.Read:
 			l.outlets.readSoon(facts.Node, action)
 		case fence.Switch:
 			l.startJob(record, facts, action.Attempt)
 		case fence.Abort:
-			if job := l.jobs[record.UID]; job != nil {
-				job.abort()
-			}
+			l.memoOf(record).job.abort()
 		case fence.Mark:
 			marked := facts.Node.DeepCopy()
 			action.Apply(marked, metav1.Now())
 			// The version makes sure that this is the node that was judged, with the taints that were seen.
-			again, err = true, l.writer.Patch(ctx, marked, client.MergeFromWithOptions(facts.Node, client.MergeFromWithOptimisticLock{}))
+			then, err = goOnFresh, l.writer.Patch(ctx, marked, client.MergeFromWithOptions(facts.Node, client.MergeFromWithOptimisticLock{}))
 		case fence.DeletePods:
-			again, err = true, l.deletePods(ctx, record, action.Pods)
+			then, err = goOnFresh, l.deletePods(ctx, record, action.Pods)
 		}
 		if err != nil {
-			return false, err
+			return stop, err
 		}
 	}
-	return again, nil
+	return then, nil
 }
 
 func (l *leader) deletePods(ctx context.Context, record *v1alpha1.NodeFence, pods []*corev1.Pod) error {

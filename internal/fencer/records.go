@@ -42,6 +42,10 @@ func (r *records) all() []*v1alpha1.NodeFence {
 	return slices.Collect(maps.Values(r.byUID))
 }
 
+func (r *records) except(record *v1alpha1.NodeFence) []*v1alpha1.NodeFence {
+	return slices.DeleteFunc(r.all(), func(other *v1alpha1.NodeFence) bool { return other.UID == record.UID })
+}
+
 func (r *records) handler() toolscache.ResourceEventHandler {
 	put := func(object any) { r.put(object.(*v1alpha1.NodeFence)) }
 	return toolscache.ResourceEventHandlerFuncs{

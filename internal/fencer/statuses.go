@@ -101,11 +101,11 @@ func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Memb
 
 func (l *leader) updatePolicies(ctx context.Context) error {
 	var paused corev1.ConfigMap
-	policies, err := readPolicies(ctx, l.cache)
+	policies, err := l.policies.read(ctx, l.cache)
 	err = errors.Join(err, client.IgnoreNotFound(l.cache.Get(ctx, client.ObjectKey{Namespace: l.Election.Namespace, Name: pause.ConfigMap}, &paused)))
 	census, unprotected := l.latest(), map[string]int{}
 	reasons := map[string]map[string]string{}
-	for _, policy := range policies.all {
+	for _, policy := range policies.all() {
 		reasons[policy.Name] = map[string]string{}
 	}
 	for name, member := range census.Members {
@@ -116,7 +116,7 @@ func (l *leader) updatePolicies(ctx context.Context) error {
 		}
 	}
 
-	for _, policy := range policies.all {
+	for _, policy := range policies.all() {
 		status := l.policyStatus(policy, reasons[policy.Name])
 		held := metav1.Condition{Type: v1alpha1.ConditionHeld, Status: metav1.ConditionTrue}
 		if held.Reason, held.Message = fence.BrakePaused, pause.For(&paused, "", time.Now()); held.Message == "" {

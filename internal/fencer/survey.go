@@ -11,8 +11,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,10 +32,11 @@ const (
 // survey follows every node's heartbeats, and keeps the census. It runs on every replica.
 type survey struct {
 	Options
-	cache   client.Reader
-	monitor *heartbeat.Monitor
-	records records
-	metrics *metrics
+	cache    client.Reader
+	monitor  *heartbeat.Monitor
+	records  records
+	policies policies
+	metrics  *metrics
 
 	mu     sync.Mutex
 	census fence.Census
@@ -110,7 +109,7 @@ func (s *survey) take(ctx context.Context) (fence.Census, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var nodes corev1.NodeList
-	policies, err := readPolicies(ctx, s.cache)
+	policies, err := s.policies.read(ctx, s.cache)
 	if err := errors.Join(err, s.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy)); err != nil {
 		return fence.Census{}, err
 	}
@@ -129,7 +128,7 @@ func (s *survey) take(ctx context.Context) (fence.Census, error) {
 			readySince[bootOf(node)] = cmp.Or(s.readySince[bootOf(node)], now)
 		}
 	}
-	s.census, s.readySince = s.census.Next(members, policies.all, s.MaxUnhealthy, now), readySince
+	s.census, s.readySince = s.census.Next(members, policies.all(), s.MaxUnhealthy, now), readySince
 	return s.census, nil
 }
 
@@ -168,36 +167,4 @@ func (s *survey) heard(node string) time.Time {
 	kubelet, _ := s.monitor.Get(corev1.NamespaceNodeLease, node)
 	witness, _ := s.monitor.Get(s.WitnessNamespace, node)
 	return slices.MaxFunc([]time.Time{kubelet.Heard, witness.Heard}, time.Time.Compare)
-}
-
-// policySet is every policy, by name, with its defaults and its parsed selector.
-type policySet struct {
-	all       []*v1alpha1.FencePolicy
-	selectors []labels.Selector
-}
-
-func readPolicies(ctx context.Context, from client.Reader) (policySet, error) {
-	var list v1alpha1.FencePolicyList
-	err := from.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	slices.SortFunc(list.Items, func(a, b v1alpha1.FencePolicy) int { return cmp.Compare(a.Name, b.Name) })
-	var set policySet
-	for _, policy := range list.Items {
-		policy.Spec = fence.WithDefaults(policy.Spec)
-		selector, invalid := metav1.LabelSelectorAsSelector(&policy.Spec.NodeSelector)
-		if invalid != nil {
-			selector = labels.Nothing() // Its status says so.
-		}
-		set.all, set.selectors = append(set.all, &policy), append(set.selectors, selector)
-	}
-	return set, err
-}
-
-func (p policySet) selecting(node *corev1.Node) []*v1alpha1.FencePolicy {
-	var selecting []*v1alpha1.FencePolicy
-	for i, selector := range p.selectors {
-		if selector.Matches(labels.Set(node.Labels)) {
-			selecting = append(selecting, p.all[i])
-		}
-	}
-	return selecting
 }

@@ -15,16 +15,12 @@ import (
 	"github.com/tenure/tenure/internal/fence"
 )
 
-// workloadMemo spares a fence that waits from listing pods at every tick. They are never cached as a
-// whole, since that would be most of the controller's memory.
-type workloadMemo struct {
-	workload *fence.Workload
-	expires  time.Time
-}
-
-func (l *leader) workload(ctx context.Context, record *v1alpha1.NodeFence, node *corev1.Node, fresh bool) (*fence.Workload, error) {
+// workload is remembered for a while, which spares a fence that waits from listing pods at every tick. They
+// are never cached as a whole, since that would be most of the controller's memory.
+func (l *leader) workload(ctx context.Context, record *v1alpha1.NodeFence, node *corev1.Node, policies []*v1alpha1.FencePolicy, fresh bool) (*fence.Workload, error) {
+	memo := l.memoOf(record)
 	if !fresh {
-		if memo := l.workloads[record.UID]; time.Now().Before(memo.expires) {
+		if time.Now().Before(memo.expires) {
 			return memo.workload, nil
 		}
 		return nil, nil
@@ -49,14 +45,15 @@ func (l *leader) workload(ctx context.Context, record *v1alpha1.NodeFence, node 
 	if phase == v1alpha1.PhaseReleased {
 		lifetime = min(lifetime, max(tickPeriod, time.Since(record.Status.PhaseSince.Time)/4))
 	}
-	// Between the taint and the end of the release, nothing depends on the attachments.
-	if phase != v1alpha1.PhaseFenced && phase != v1alpha1.PhaseReleasing {
-		workload.Attachments, err = l.attachments(ctx, node, staying)
-	} else {
+	// Attachments can only be listed for the whole cluster, so that is done only where something depends on them.
+	switch {
+	case phase == v1alpha1.PhaseFenced || phase == v1alpha1.PhaseReleasing:
 		lifetime = 0
+	case phase == v1alpha1.PhaseReleased || len(policies) > 0 && policies[0].Spec.OnlyStateful:
+		workload.Attachments, err = l.attachments(ctx, node, staying)
 	}
 	if err == nil {
-		l.workloads[record.UID] = workloadMemo{workload, time.Now().Add(lifetime)}
+		memo.workload, memo.expires = workload, time.Now().Add(lifetime)
 	}
 	return workload, err
 }

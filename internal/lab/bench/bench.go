@@ -30,6 +30,9 @@ var benchmarks = []benchmark{
 	{name: "sender", run: (*session).sender},
 	{name: "monitor", run: (*session).monitor},
 	{name: "status", run: (*session).status},
+	{name: "fence", run: (*session).fence, options: withNodes},
+	{name: "soak-30", run: soak(30), options: withNodes},
+	{name: "soak-300", run: soak(300), options: withNodes},
 }
 
 // session is one benchmark's run, on a control plane that no other has worn.

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/demo"
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/rig"
 )
 
 type screen struct {
@@ -24,15 +25,26 @@ func (s *screen) Write(p []byte) (int, error) {
 	return s.text.Write(p)
 }
 
-func TestTheElectionDemo(t *testing.T) {
+func TestTheDemos(t *testing.T) {
 	l := labtest.Private(t, lab.Options{ControllerManager: true, Scheduler: true})
 	programs := labtest.Must(fleet.Build(t.Context(), l.Assets, assets.Static))(t)
-	var out screen
-	labtest.Check(t, demo.Election(labtest.Context(t), l.Cluster, programs, fleet.Short(), &out))
+	r := labtest.Must(rig.Start(t.Context(), l.Cluster, programs.Tenure))(t)
 
-	for _, fault := range fleet.Faults() {
-		if !regexp.MustCompile(`(?m)^` + fault.Name + ` +Tenure +[\d.]+ m?s +[\d.]+ m?s +none$`).MatchString(out.text.String()) {
-			t.Errorf("no clean failover for a leader that is %s:\n%s", fault.Name, &out.text)
+	t.Run("election", func(t *testing.T) {
+		t.Parallel()
+		var out screen
+		labtest.Check(t, demo.Election(labtest.Context(t), l.Cluster, programs, fleet.Short(), &out))
+		for _, fault := range fleet.Faults() {
+			if !regexp.MustCompile(`(?m)^` + fault.Name + ` +Tenure +[\d.]+ m?s +[\d.]+ m?s +none$`).MatchString(out.text.String()) {
+				t.Errorf("no clean failover for a leader that is %s:\n%s", fault.Name, &out.text)
+			}
 		}
-	}
+	})
+	t.Run("fencing", func(t *testing.T) {
+		t.Parallel()
+		var out screen
+		labtest.Check(t, demo.Fencing(t.Context(), r, &out))
+		labtest.Contains(t, out.text.String(), "confirmed off", "THE DATABASE RUNS ON", "points to the network",
+			"Power cuts behind the switch: 0. Time with two writers on the disk: none.")
+	})
 }

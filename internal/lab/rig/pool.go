@@ -103,8 +103,8 @@ func (p *Pool) Protect(ctx context.Context) error {
 	var policy v1alpha1.FencePolicy
 	err := lab.Until(ctx, "the pool is protected", func(ctx context.Context) (bool, error) {
 		policy = v1alpha1.FencePolicy{}
-		err := p.rig.Tenure.Get(ctx, client.ObjectKey{Name: p.Name}, &policy)
-		return int(policy.Status.Protected) == len(p.Machines), err
+		err := p.rig.Seen.Get(ctx, client.ObjectKey{Name: p.Name}, &policy)
+		return int(policy.Status.Protected) == len(p.Machines), client.IgnoreNotFound(err)
 	})
 	if err != nil {
 		return fmt.Errorf("%w: %v", err, policy.Status.Conditions)
@@ -115,7 +115,7 @@ func (p *Pool) Protect(ctx context.Context) error {
 // Records returns those of the pool's machines, from the oldest.
 func (p *Pool) Records(ctx context.Context) ([]*v1alpha1.NodeFence, error) {
 	var list v1alpha1.NodeFenceList
-	err := p.rig.Tenure.List(ctx, &list)
+	err := p.rig.Seen.List(ctx, &list)
 	var records []*v1alpha1.NodeFence
 	for _, record := range list.Items {
 		if slices.ContainsFunc(p.Machines, func(m *site.Machine) bool { return m.Name == record.Spec.NodeName }) {

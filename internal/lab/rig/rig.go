@@ -12,8 +12,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/internal/fence"
@@ -34,7 +37,9 @@ type Rig struct {
 	*lab.Cluster
 	Site *site.Site
 	// Tenure acts as the administrator.
-	Tenure  client.Client
+	Tenure client.Client
+	// Seen is a cache, for those who wait for something to happen.
+	Seen    client.Reader
 	Program string
 
 	mu          sync.Mutex
@@ -50,6 +55,15 @@ func Start(ctx context.Context, cluster *lab.Cluster, program string) (r *Rig, e
 	if r.Tenure, err = kube.NewTenureClient(cluster.Admin); err != nil {
 		return nil, err
 	}
+	seen, err := cache.New(cluster.Admin, cache.Options{Scheme: r.Tenure.Scheme(), Mapper: r.Tenure.RESTMapper(), DefaultUnsafeDisableDeepCopy: ptr.To(true)})
+	if err != nil {
+		return nil, err
+	}
+	life, stop := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), logr.Discard()))
+	cluster.OnStop(stop)
+	go func() { _ = seen.Start(life) }() // It fails only if it is started twice.
+	r.Seen = seen
+	seen.WaitForCacheSync(ctx)
 	if r.Site, err = site.Start(ctx, cluster); err != nil {
 		return nil, err
 	}

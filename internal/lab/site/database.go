@@ -75,8 +75,12 @@ func (s *Site) AddDatabase(ctx context.Context, on *Machine, among map[string]st
 		return nil, err
 	}
 	d := &Database{Namespace: namespace, Disk: s.Disk(volumeFor(namespace, "data-"+DatabasePod)), site: s}
-	return d, lab.Until(ctx, "the database runs on "+on.Name, func(context.Context) (bool, error) {
+	return d, lab.Until(ctx, "the database runs on "+on.Name, func(ctx context.Context) (bool, error) {
 		pod := d.Pod()
+		if pod != nil && pod.Spec.NodeName != "" && pod.Spec.NodeName != on.Name && pod.DeletionTimestamp == nil {
+			// The scheduler had not yet heard that the machine takes pods.
+			_ = s.cluster.Client.CoreV1().Pods(namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+		}
 		return pod != nil && pod.Spec.NodeName == on.Name && pod.Status.Phase == corev1.PodRunning, nil
 	})
 }

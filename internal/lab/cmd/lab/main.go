@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/bench"
 	"github.com/tenure/tenure/internal/lab/demo"
 	"github.com/tenure/tenure/internal/lab/fleet"
+	"github.com/tenure/tenure/internal/lab/rig"
 )
 
 // timeLimit leaves room for the first run's builds.
@@ -50,7 +51,7 @@ func run(args []string) (err error) {
 }
 
 func runDemo(ctx context.Context) error {
-	cluster, err := lab.Start(ctx, lab.Options{Durable: true, Progress: os.Stderr})
+	cluster, err := lab.Start(ctx, lab.Options{ControllerManager: true, Scheduler: true, Durable: true, Progress: os.Stderr})
 	if err != nil {
 		return err
 	}
@@ -59,5 +60,12 @@ func runDemo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return demo.Election(ctx, cluster, programs, fleet.Defaults(), os.Stdout)
+	if err := demo.Election(ctx, cluster, programs, fleet.Defaults(), os.Stdout); err != nil {
+		return err
+	}
+	r, err := rig.Start(ctx, cluster, programs.Tenure)
+	if err != nil {
+		return err
+	}
+	return demo.Fencing(ctx, r, os.Stdout)
 }

@@ -31,7 +31,7 @@ func TestNothingOutlivesAnInterruptedDemo(t *testing.T) {
 			}
 			time.Sleep(100 * time.Millisecond)
 		}
-		labtest.Equal(t, "etcd, the API server and the replicas", usersOf(t, scratch), 8)
+		labtest.Equal(t, "the control plane and the replicas", usersOf(t, scratch), 4+6)
 
 		demo.Signal(signal)
 		labtest.Must(demo.Wait(labtest.Context(t)))(t)

@@ -1,0 +1,177 @@
+package device_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/procfs"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/device"
+	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/proc"
+)
+
+type parameters = map[string]v1alpha1.Parameter
+
+var (
+	debian = &device.Resolver{AgentDir: "/usr/sbin"}
+	node   = &corev1.Node{}
+)
+
+func resolve(resolver *device.Resolver, agent string, shared, own parameters, secret map[string]string) (*device.Outlet, error) {
+	spec := &v1alpha1.FenceDeviceSpec{Agent: agent, Settings: v1alpha1.Settings{Parameters: shared, SecretName: "login"}, Nodes: map[string]v1alpha1.Settings{"a": {Parameters: own}}}
+	opened, err := resolver.Open(context.Background(), spec)
+	if err != nil {
+		return nil, err
+	}
+	login := &corev1.Secret{Data: map[string][]byte{}}
+	for key, value := range secret {
+		login.Data[key] = []byte(value)
+	}
+	return opened.Outlet("a", map[string]*corev1.Secret{"login": login})
+}
+
+func TestParametersAreCheckedAgainstTheRealAgent(t *testing.T) {
+	labtest.NeedsPrograms(t, "/usr/sbin/fence_ipmilan")
+	for given, want := range map[string]string{
+		"action=reboot": "chooses the action", "Action=reboot": "chooses the action", "help=1": "chooses the action",
+		"password-script=/bin/id": "runs a program", "passwd_script=/bin/id": "runs a program", "ipmitool_path=/bin/id": "runs a program",
+		"missing_as_off=1": "can report off", "debug=/tmp/x": "secrets included", "method=Cycle": "without cutting the power",
+		"pasword=hunter2": `no parameter "pasword"`, "lanplus=maybe": "must be 1 or 0", "ipport=x": "must be a number", "privlvl=root": "must be one of",
+		"plug=1,2": "several plugs", "ip=a\naction=reboot": "line break", "ip=a\u2028b": "line break", "ip=a\x00": "control character",
+		"password=" + strings.Repeat("hunter2", 1000): "longer than the limit",
+	} {
+		name, value, _ := strings.Cut(given, "=")
+		_, err := resolve(debian, "fence_ipmilan", nil, nil, map[string]string{name: value})
+		labtest.Contains(t, fmt.Sprint(err), want)
+		labtest.Equal(t, "the value shows", strings.Contains(err.Error(), "hunter2"), false)
+	}
+	_, err := resolve(debian, "fence_ipmilan", parameters{"ip": "a", "ipaddr": "b"}, nil, nil)
+	labtest.Contains(t, fmt.Sprint(err), "are one parameter")
+	_, err = resolve(debian, "fence_redfish", parameters{"ip": "a"}, nil, nil)
+	labtest.Contains(t, fmt.Sprint(err), `"username" is required`)
+}
+
+func TestOnlyPowerAgentsInTheFolderAreRun(t *testing.T) {
+	labtest.NeedsPrograms(t, "/usr/sbin/fence_scsi")
+	for agent, want := range map[string]string{
+		"fence_scsi": "cuts off storage", "fence_brocade": "cuts off storage", "fence_kdump": "lacks the action",
+		"fence_nothing": "there is no agent", "../bin/id": "not a plain name",
+	} {
+		_, err := resolve(debian, agent, nil, nil, nil)
+		labtest.Contains(t, fmt.Sprint(err), want)
+	}
+}
+
+func TestOneOutletHasOneAddressAndCredentialsAreNoPartOfIt(t *testing.T) {
+	outlet := func(own parameters, password string) *device.Outlet {
+		return labtest.Must(resolve(debian, "redfish", nil, own, map[string]string{"username": "u", "password": password}))(t)
+	}
+	first := outlet(parameters{"ip": "BMC.example"}, "old")
+	for _, same := range []parameters{{"ipaddr": "bmc.example:443"}, {"ip": "bmc.example", "ipport": "0443", "plug": "7"}} {
+		labtest.Equal(t, "address", outlet(same, "old").Address, first.Address)
+	}
+	for _, other := range []parameters{{"ip": "bmc.example:8443"}, {"ip": "bmc.example", "systems-uri": "/redfish/v1/Systems/2"}} {
+		labtest.Equal(t, "the same address", outlet(other, "old").Address == first.Address, false)
+	}
+	rotated := outlet(parameters{"ip": "BMC.example", "power_timeout": "9"}, "new")
+	labtest.Equal(t, "configuration", rotated.Configuration, first.Configuration)
+	labtest.Equal(t, "equal", rotated.Equal(first), false)
+}
+
+// homeMade writes an agent with fence_redfish's kind of parameters. Its body has the input in $input.
+func homeMade(t *testing.T, body string) (dir string) {
+	dir = t.TempDir()
+	labtest.Check(t, os.WriteFile(filepath.Join(dir, "fence_test"), []byte(`#!/bin/sh
+input=$(cat)
+if [ "$input" = action=metadata ]; then
+  echo '<resource-agent><parameters><parameter name="ip" obsoletes="ipaddr"/><parameter name="ipaddr"/><parameter name="password"/>
+  <parameter name="ssl_insecure"><content type="boolean"/></parameter></parameters>
+  <actions><action name="on"/><action name="off"/><action name="status"/></actions></resource-agent>'
+  exit
+fi
+`+body), 0o700))
+	return dir
+}
+
+func homeMadeOutlet(dir, password string) (*device.Outlet, error) {
+	return resolve(&device.Resolver{AgentDir: dir}, "fence_test", parameters{"ip": "shared", "ssl-insecure": "false"}, parameters{"ipaddr": "own"}, map[string]string{"password": password})
+}
+
+func TestWhatAnAgentIsGiven(t *testing.T) {
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "not for agents")
+	dir := homeMade(t, `printf '%s\n' "$# $AWS_SECRET_ACCESS_KEY" "$input" >"$0.input"`)
+	for stored, sent := range map[string]string{"plain\n": "plain", "\ufeffwindows\r\n": "windows", ` a "b" `: `" a "b" "`, `"q"`: `""q""`, "$(id);#=": "$(id);#="} {
+		labtest.Check(t, labtest.Must(homeMadeOutlet(dir, stored))(t).Switch(t.Context(), node, v1alpha1.PowerOff))
+		labtest.Equal(t, "input", string(labtest.Must(os.ReadFile(dir+"/fence_test.input"))(t)), "0 \naction=off\nip=own\npassword="+sent+"\n")
+	}
+}
+
+func TestOnlyAClearAnswerIsOff(t *testing.T) {
+	for body, want := range map[string]v1alpha1.Power{
+		"echo 'Status: ON'": v1alpha1.PowerOn, "echo 'Status: OFF'; echo warning >&2; exit 2": v1alpha1.PowerOff, "exit 2": v1alpha1.PowerOff,
+		"if then": "", "echo 'Status: OFF'": "", "echo 'Status: OFF'; exit 1": "", "echo 'Status: ON'; exit 2": "", "kill -9 $$": "",
+	} {
+		power, err := labtest.Must(homeMadeOutlet(homeMade(t, body), "x"))(t).Read(t.Context(), node)
+		labtest.Equal(t, body, []any{power, err != nil}, []any{want, want == ""})
+	}
+}
+
+func TestAnEscapedOrEncodedSecretIsScrubbedToo(t *testing.T) {
+	const password = `it's\a-secret`
+	dir := homeMade(t, `p=${input##*password=}; yes noise | head -c 100000; printf '%s\n' "$p" | sed 's/\\/\\\\/' ; printf %s "$p" | base64; printf 'Failed: \033[2J'; exit 1`)
+	_, err := labtest.Must(homeMadeOutlet(dir, password))(t).Read(t.Context(), node)
+	labtest.Equal(t, "error", fmt.Sprint(err), `the agent exited with 1: [redacted] [redacted]== Failed: \x1b[2J`)
+}
+
+const (
+	lingering   = `sleep 600 & echo $! >"$0.child"; wait`
+	controllers = "AGENT_DIR"
+)
+
+func TestMain(m *testing.M) {
+	if dir := os.Getenv(controllers); dir != "" {
+		outlet, _ := homeMadeOutlet(dir, "x")
+		_ = outlet.Switch(context.Background(), node, v1alpha1.PowerOff)
+		return
+	}
+	os.Exit(m.Run())
+}
+
+func TestAnAgentsChildrenDieWithItsAttemptOrItsController(t *testing.T) {
+	for name, start := range map[string]func(dir string) (end func()){
+		"attempt": func(dir string) func() {
+			ctx, cancel := context.WithCancel(t.Context())
+			outlet := labtest.Must(homeMadeOutlet(dir, "x"))(t)
+			go func() { _ = outlet.Switch(ctx, node, v1alpha1.PowerOff) }()
+			return cancel
+		},
+		"controller": func(dir string) func() {
+			cmd := exec.Command(labtest.Must(os.Executable())(t))
+			cmd.Env = append(os.Environ(), controllers+"="+dir)
+			return labtest.Must(proc.Start(cmd, dir+"/log"))(t).Kill
+		},
+	} {
+		dir, child := homeMade(t, lingering), 0
+		end := start(dir)
+		labtest.Eventually(t, "the agent has a child", func() bool {
+			text, _ := os.ReadFile(dir + "/fence_test.child")
+			child, _ = strconv.Atoi(strings.TrimSpace(string(text)))
+			return child != 0
+		})
+		end()
+		labtest.Eventually(t, "the child dies with its "+name, func() bool {
+			process, _ := procfs.NewProc(child)
+			stat, err := process.Stat()
+			return process.PID == 0 || err != nil || stat.State == "Z"
+		})
+	}
+}

@@ -1,0 +1,172 @@
+package fence_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+// incident drives the machine at the default timings, for what would take a real cluster too long.
+type incident struct {
+	record *v1alpha1.NodeFence
+	facts  fence.Facts
+	now    time.Time
+	done   []fence.Action
+}
+
+func deadNode() *incident {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	outlet := fence.Outlet{Outlet: v1alpha1.Outlet{Device: "bmc", Fingerprint: "1"}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "node"}}
+	node.Status.NodeInfo.BootID = "boot"
+	i := &incident{now: now, facts: fence.Facts{
+		Fresh: true, Node: node, Standing: fence.Standing{Calm: time.Hour}, Leading: time.Hour,
+		Pulse:    fence.Pulse{Kubelet: fence.Beat{Renewed: now, Silence: 11 * time.Second}, Witness: fence.Beat{Renewed: now, Silence: 10 * time.Second}},
+		Policies: []*v1alpha1.FencePolicy{{Spec: fence.WithDefaults(v1alpha1.FencePolicySpec{Mode: v1alpha1.ModeEnforce})}},
+		Levels:   []fence.Level{{outlet}}, Outlets: map[string]fence.Outlet{"bmc": outlet},
+		Workload: &fence.Workload{Pods: []*corev1.Pod{{}}},
+	}}
+	spec, _ := fence.Detect(i.facts)
+	i.record = fence.NewRecord(*spec)
+	return i
+}
+
+// run steps for so long, and performs what needs no device.
+func (i *incident) run(d time.Duration) {
+	for end := i.now.Add(d); i.now.Before(end); i.now = i.now.Add(250 * time.Millisecond) {
+		var actions []fence.Action
+		i.record.Status, actions = fence.Step(i.record, i.facts, i.now)
+		for _, action := range actions {
+			switch action := action.(type) {
+			case fence.Mark:
+				action.Apply(i.facts.Node, metav1.Now())
+			case fence.Switch:
+				i.facts.Job = &fence.Job{Attempt: action.Attempt}
+			case fence.DeletePods:
+				i.facts.Workload = &fence.Workload{}
+			}
+		}
+		i.done = append(i.done, actions...)
+	}
+}
+
+func (i *incident) readsOff() {
+	i.facts.Levels[0][0].Power = v1alpha1.PowerOff
+	i.facts.Outlets["bmc"] = i.facts.Levels[0][0]
+}
+
+func did[A fence.Action](i *incident) bool {
+	return slices.ContainsFunc(i.done, func(action fence.Action) bool {
+		_, is := action.(A)
+		return is
+	})
+}
+
+func TestEachPartOfTheEvidenceIsNeeded(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*fence.Facts)
+		dead   bool
+	}{
+		"the witness is just short":    {func(f *fence.Facts) { f.Witness.Silence -= time.Millisecond }, false},
+		"the kubelet is not yet due":   {func(f *fence.Facts) { f.Kubelet.Silence -= time.Millisecond }, false},
+		"the kubelet outlived it":      {func(f *fence.Facts) { f.Kubelet.Renewed = f.Kubelet.Renewed.Add(5 * time.Second) }, false},
+		"the same, by our clock":       {func(f *fence.Facts) { f.Witness.Silence = time.Hour }, false},
+		"the controller is blind":      {func(f *fence.Facts) { f.Blind = true }, false},
+		"the facts are from the cache": {func(f *fence.Facts) { f.Fresh = false }, false},
+		"no witness, for 64 s":         {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 64*time.Second }, false},
+		"no witness, for 65 s":         {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 65*time.Second }, true},
+		"the power is off":             {func(f *fence.Facts) { f.Witness, f.Levels[0][0].Power = fence.Beat{}, v1alpha1.PowerOff }, true},
+		"an untrusted outlet is off": {func(f *fence.Facts) {
+			f.Witness, f.Levels[0][0].Power, f.Levels[0][0].Problem = fence.Beat{}, v1alpha1.PowerOff, fence.NotYetRead
+		}, false},
+		"half a level is off": {func(f *fence.Facts) {
+			f.Witness, f.Levels[0] = fence.Beat{}, append(f.Levels[0], fence.Outlet{Power: v1alpha1.PowerOff})
+		}, false},
+	} {
+		facts := deadNode().facts
+		c.change(&facts)
+		spec, _ := fence.Detect(facts)
+		labtest.Equal(t, name, spec != nil, c.dead)
+	}
+}
+
+func TestNothingIsSwitchedOrReleasedOnCachedFacts(t *testing.T) {
+	i := deadNode()
+	for range 40 {
+		before := len(i.done)
+		i.facts.Fresh = false
+		i.run(time.Millisecond)
+		if slices.ContainsFunc(i.done[before:], func(action fence.Action) bool {
+			switch action := action.(type) {
+			case fence.Switch, fence.DeletePods:
+				return true
+			case fence.Mark:
+				return action.OutOfService != ""
+			}
+			return false
+		}) {
+			t.Fatalf("did %v", i.done[before:])
+		}
+		i.facts.Fresh = true
+		if i.run(time.Millisecond); i.facts.Job != nil {
+			i.facts.Job.Result = v1alpha1.AttemptConfirmed
+			i.readsOff()
+		}
+	}
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseRecovering)
+	i.run(15 * time.Minute)
+	labtest.Equal(t, "alert", fence.Alert(&i.record.Status).Reason, "RecoveryOverdue")
+}
+
+func TestALostAttemptIsWaitedOutOnTheNewLeadersOwnClock(t *testing.T) {
+	i := deadNode()
+	i.run(time.Second)
+	i.facts.Job, i.facts.Leading = nil, 59*time.Second
+	i.readsOff()
+	i.run(5 * time.Minute)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseReleased)
+	i.facts.Leading = time.Minute
+	i.run(time.Second)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhasePoweringOn)
+}
+
+func TestWhenAStormLiftsEveryClockRestarts(t *testing.T) {
+	i := deadNode()
+	var census fence.Census
+	take := func(at time.Duration, suspects int) {
+		members := map[string]fence.Member{}
+		for n, name := range []string{"a", "b", "c", "d"} {
+			members[name] = fence.Member{Node: i.facts.Node, Policies: i.facts.Policies}
+			if n < suspects {
+				members[name] = fence.Member{Node: i.facts.Node, Policies: i.facts.Policies, Pulse: i.facts.Pulse}
+			}
+		}
+		census = census.Next(members, i.facts.Policies, intstr.FromString("100%"), clock.Instant(at))
+		i.facts.Standing = census.Standing("a")
+		i.run(time.Second)
+	}
+	take(time.Hour, 2)
+	labtest.Equal(t, "brake", fence.Brake(&i.record.Status).Reason, fence.BrakeStorm)
+	take(time.Hour+10*time.Second, 1)
+	labtest.Equal(t, "brake", fence.Brake(&i.record.Status).Reason, fence.BrakeNoEvidence)
+	labtest.Equal(t, "switched", did[fence.Switch](i), false)
+	take(time.Hour+11*time.Second, 1)
+	labtest.Equal(t, "switched", did[fence.Switch](i), true)
+}
+
+func TestADrainedNodeHasItsTenMinutesToReboot(t *testing.T) {
+	i := deadNode()
+	i.facts.Node.Spec.Unschedulable = true
+	i.run(10 * time.Minute)
+	labtest.Equal(t, "brake", fence.Brake(&i.record.Status).Reason, fence.BrakeRebooting)
+	labtest.Equal(t, "marked", did[fence.Mark](i), false)
+}
