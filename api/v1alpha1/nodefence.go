@@ -27,6 +27,8 @@ type NodeFence struct {
 }
 
 // NodeFenceSpec names one boot of one machine. A record that does not match the node starts nothing.
+//
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.confirmedOffBy) || has(self.confirmedOffBy)",message="to take a confirmation back, delete the record"
 type NodeFenceSpec struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
@@ -55,6 +57,7 @@ type NodeFenceSpec struct {
 	Reason string `json:"reason,omitempty"`
 
 	// ConfirmedOffBy names a person who has made sure that the machine is off. Its work is then released.
+	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=512
 	ConfirmedOffBy string `json:"confirmedOffBy,omitempty"`
 	// Recover asks for the power to be switched on again, as soon as that is safe. Raise it to ask once more.
@@ -169,6 +172,8 @@ const (
 	AttemptAlreadyOff AttemptResult = "AlreadyOff"
 	// AttemptUnreachable could not read the device, and sent no command.
 	AttemptUnreachable AttemptResult = "Unreachable"
+	// AttemptNotSent was stopped by the controller before it sent a command.
+	AttemptNotSent AttemptResult = "NotSent"
 	// AttemptFailed was not confirmed, though its command may have taken effect.
 	AttemptFailed AttemptResult = "Failed"
 	// AttemptLost was interrupted, and its command may have taken effect.
@@ -181,6 +186,8 @@ type Fence struct {
 	Method FenceMethod      `json:"method"`
 	// Outlets are those that read off. There are none when a person confirmed it.
 	Outlets []Outlet `json:"outlets,omitempty"`
+	// HeardAgain is when the node first renewed a Lease after its power was restored, if it had no new boot ID by then.
+	HeardAgain *metav1.MicroTime `json:"heardAgain,omitempty"`
 	// Refuted says that the node went on under the same boot, so these outlets are not its own. They are not
 	// trusted again until their configuration changes or this record is deleted.
 	Refuted bool `json:"refuted,omitempty"`

@@ -67,14 +67,14 @@ func (m *machine) mayStillSwitchOff() bool {
 	})
 }
 
-// failures counts the attempts since the time that the device is to blame for. Lost ones count a quarter,
+// failures counts the attempts since the time that the device is to blame for. Interrupted ones count a quarter,
 // which still bounds the record when controllers keep dying.
 func (m *machine) failures(action v1alpha1.Power, outlets []v1alpha1.Outlet, since time.Time) int {
 	quarters := 0
 	for _, a := range m.status.Attempts {
 		switch {
 		case a.Action != action || a.Started.Time.Before(since) || !slices.Equal(a.Outlets, outlets) || succeeded(a):
-		case a.Result == v1alpha1.AttemptLost:
+		case a.Result == v1alpha1.AttemptLost || a.Result == v1alpha1.AttemptNotSent:
 			quarters++
 		default:
 			quarters += 4

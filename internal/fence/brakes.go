@@ -14,24 +14,25 @@ import (
 
 // The brakes, as the reason of the condition Held and in metrics.
 const (
-	BrakeBlind         = "Blind"
-	BrakePaused        = "Paused"
-	BrakeOptedOut      = "OptedOut"
-	BrakeClaimed       = "ClaimedByAnother"
-	BrakeNoPolicy      = "NoPolicy"
-	BrakeTwoPolicies   = "TwoPolicies"
-	BrakeSharedOutlet  = "SharedOutlet"
-	BrakeWitnessAlive  = "WitnessAlive"
-	BrakeNoEvidence    = "ClocksRestarted"
-	BrakeStorm         = "TooManySuspects"
-	BrakeQuorum        = "ControlPlaneQuorum"
-	BrakeRebooting     = "RebootGrace"
-	BrakeIdle          = "NothingToMove"
-	BrakeDryRun        = "DryRun"
-	BrakeConcurrency   = "MaxConcurrent"
-	BrakeBackoff       = "Backoff"
-	BrakeNeedsAPerson  = "AwaitingConfirmation"
-	BrakeUnreadableOff = "PowerUnreadable"
+	BrakeBlind          = "Blind"
+	BrakePaused         = "Paused"
+	BrakeOptedOut       = "OptedOut"
+	BrakeClaimed        = "ClaimedByAnother"
+	BrakeNoPolicy       = "NoPolicy"
+	BrakeTwoPolicies    = "TwoPolicies"
+	BrakeSharedOutlet   = "SharedOutlet"
+	BrakeWitnessAlive   = "WitnessAlive"
+	BrakeNoEvidence     = "ClocksRestarted"
+	BrakeStorm          = "TooManySuspects"
+	BrakeQuorum         = "ControlPlaneQuorum"
+	BrakeRebooting      = "RebootGrace"
+	BrakeIdle           = "NothingToMove"
+	BrakeDryRun         = "DryRun"
+	BrakeConcurrency    = "MaxConcurrent"
+	BrakeBackoff        = "Backoff"
+	BrakeNeedsAPerson   = "AwaitingConfirmation"
+	BrakeUnreadableOff  = "PowerUnreadable"
+	BrakePodsNotDeleted = "PodsNotDeleted"
 )
 
 // Brakes lists them all.
@@ -39,7 +40,7 @@ func Brakes() []string {
 	return []string{
 		BrakeBlind, BrakePaused, BrakeOptedOut, BrakeClaimed, BrakeNoPolicy, BrakeTwoPolicies, BrakeSharedOutlet, BrakeWitnessAlive,
 		BrakeNoEvidence, BrakeStorm, BrakeQuorum, BrakeRebooting, BrakeIdle, BrakeDryRun, BrakeConcurrency, BrakeBackoff,
-		BrakeNeedsAPerson, BrakeUnreadableOff,
+		BrakeNeedsAPerson, BrakeUnreadableOff, BrakePodsNotDeleted,
 	}
 }
 

@@ -90,7 +90,7 @@ func (l Level) Problem() string {
 const readingLifetime = 5 * time.Second
 
 func (l Level) readsOff() bool {
-	return l.Problem() == "" && !slices.ContainsFunc(l, func(o Outlet) bool { return o.Power != v1alpha1.PowerOff || o.Age > readingLifetime })
+	return len(l) > 0 && l.Problem() == "" && !slices.ContainsFunc(l, func(o Outlet) bool { return o.Power != v1alpha1.PowerOff || o.Age > readingLifetime })
 }
 
 func (l Level) outlets() []v1alpha1.Outlet {
@@ -139,8 +139,8 @@ type (
 	}
 	// Switch starts the attempt with this index.
 	Switch struct{ Attempt int }
-	// Abort stops the running attempt.
-	Abort struct{}
+	// Abort stops the running attempt. With UnlessSent, one that has sent its command goes on to learn the result.
+	Abort struct{ UnlessSent bool }
 	// DeletePods force-deletes these pods, by UID.
 	DeletePods struct{ Pods []*corev1.Pod }
 )

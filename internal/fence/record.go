@@ -96,7 +96,8 @@ func Busy(status *v1alpha1.NodeFenceStatus) bool {
 func touched(status *v1alpha1.NodeFenceStatus) []v1alpha1.Outlet {
 	var outlets []v1alpha1.Outlet
 	for _, attempt := range slices.Backward(status.Attempts) {
-		if attempt.Action != v1alpha1.PowerOff || attempt.Result == v1alpha1.AttemptAlreadyOff || attempt.Result == v1alpha1.AttemptUnreachable {
+		sentNothing := []v1alpha1.AttemptResult{v1alpha1.AttemptAlreadyOff, v1alpha1.AttemptUnreachable, v1alpha1.AttemptNotSent}
+		if attempt.Action != v1alpha1.PowerOff || slices.Contains(sentNothing, attempt.Result) {
 			continue
 		}
 		for _, outlet := range attempt.Outlets {

@@ -32,6 +32,8 @@ func (m *machine) afterRelease() {
 	switch {
 	case m.status.Fence.Method != v1alpha1.FenceSwitched:
 		stayOff("StayingOff", "Tenure did not switch it off")
+	case len(m.Policies) != 1:
+		stayOff("StayingOff", "it no longer has exactly one policy")
 	case m.policy().AfterRelease != v1alpha1.AfterReleasePowerOn:
 		stayOff("StayingOff", "its policy says so")
 	case repeats >= repeatLimit:
@@ -92,7 +94,7 @@ func (m *machine) attemptInPhase() *v1alpha1.Attempt {
 func (m *machine) powerOn() {
 	last := m.attemptInPhase()
 	switch {
-	case !m.marked(fencing) || m.attemptRunning():
+	case !m.marked(fencing) || m.attemptRunning() || m.livesOn():
 		return
 	case m.rebooted() || last != nil && succeeded(*last):
 		m.enter(v1alpha1.PhaseRecovering, "PoweredOn", "the power is on; waiting for the node to boot")
@@ -113,18 +115,40 @@ func (m *machine) powerOn() {
 	if problem != "" {
 		m.alert("NotPoweredOn", "the power could not be switched on: %s; switch it on by hand, or run `tenure fence recover %s`", problem, m.Node.Name)
 	}
-	switch claimed := claimedByAnother(m.Node); {
-	case (problem != "" || claimed != "") && m.deleted():
+	switch m.held = m.handsOff(); {
+	case (problem != "" || m.held != nil) && m.deleted():
 		m.abandon()
-	case claimed != "":
-		m.held = &hold{BrakeClaimed, claimed}
-	case m.Pause != "":
-		// Someone may have their hands in the machine.
-		m.held = &hold{BrakePaused, m.Pause}
-	case problem != "" && failures == 0, failures >= int(m.policy().Attempts.Limit), m.backingOff(failures):
+	case m.held != nil, problem != "" && failures == 0, failures >= int(m.policy().Attempts.Limit), m.backingOff(failures):
 	case m.fresh():
 		m.startAttempt(v1alpha1.PowerOn, outlets)
 	}
+}
+
+// handsOff holds the power back. During a pause, someone may have their hands in the machine.
+func (m *machine) handsOff() *hold {
+	if claimed := claimedByAnother(m.Node); claimed != "" {
+		return &hold{BrakeClaimed, claimed}
+	}
+	if m.Pause != "" {
+		return &hold{BrakePaused, m.Pause}
+	}
+	return nil
+}
+
+// livesOn halts for a node that was only cut off, and returns under its old boot after the power was restored.
+func (m *machine) livesOn() bool {
+	fence := m.status.Fence
+	switch {
+	case m.rebooted() || !m.Kubelet.renewedSince(m.status.LastHeartbeats.Kubelet):
+	case fence.HeardAgain == nil:
+		fence.HeardAgain = &metav1.MicroTime{Time: m.now}
+	case m.now.Sub(fence.HeardAgain.Time) >= bootReport && m.Alive():
+		if m.fresh() {
+			m.halt("the node has returned without a reboot")
+		}
+		return true
+	}
+	return false
 }
 
 func (m *machine) awaitBoot() {
@@ -141,7 +165,7 @@ func (m *machine) awaitBoot() {
 	case m.rebooted() && m.evidence() != nil && m.fresh():
 		// An open record would keep the new boot from ever being fenced.
 		m.close("DiedAgain", "the node booted and then fell silent again, which is a new incident")
-	case !m.marked(fencing):
+	case !m.marked(fencing) || m.livesOn():
 	case m.recoveryAsked():
 		m.beginPowerOn()
 	case m.inPhase() >= policy.RecoveryTimeout.Duration:
@@ -200,13 +224,20 @@ func (m *machine) withdraw() {
 	outlets, last := touched(m.status), m.attemptInPhase()
 	_, changed := m.configured(outlets)
 	why := m.status.Timeline[lastIndex(m.status.Timeline, func(s v1alpha1.Step) bool { return !s.Time.After(m.status.PhaseSince.Time) && !s.Warning })]
+	back := m.rebooted() || m.Kubelet.renewedSince(m.status.LastHeartbeats.Kubelet)
 	switch {
 	case !m.marked(Marks{}) || m.attemptRunning() || m.mayStillSwitchOff():
+	case last != nil && succeeded(*last) && !back && m.now.Sub(last.Started.Time) < m.policy().RecoveryTimeout.Duration:
+		// Without this record, its silence would get it fenced again in the middle of its boot.
+		m.noteOnce("PoweredOn", "the power is on; waiting for the node to be heard")
 	case len(outlets) == 0 || last != nil && succeeded(*last):
 		m.close(why.Reason, why.Message+"; the fence is undone")
 	case changed != "" || last != nil && last.Result != v1alpha1.AttemptLost:
 		m.close(why.Reason, why.Message+"; the taint is removed, but check by hand that the power is on at "+names(outlets))
+	case m.handsOff() != nil:
+		m.held = m.handsOff()
 	case m.fresh():
+		m.status.LastHeartbeats = m.snapshot()
 		m.startAttempt(v1alpha1.PowerOn, outlets)
 	}
 }

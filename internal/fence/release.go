@@ -77,7 +77,7 @@ func (m *machine) release() {
 			return forceDeleted(pod) || m.cameLater(pod)
 		})
 		if len(pods) > 0 {
-			m.do(DeletePods{pods})
+			m.deletePods(pods)
 			return
 		}
 		m.note("PodsDeleted", "deleted the pods, so that they can run elsewhere", false)
@@ -86,6 +86,22 @@ func (m *machine) release() {
 		const message = "the pods are deleted, and the node is out of service"
 		m.enter(v1alpha1.PhaseReleased, "Released", message)
 		m.setCondition(v1alpha1.ConditionReleased, metav1.ConditionTrue, "PodsDeleted", message)
+	}
+}
+
+// deletePods owns up, and frees the slot, when something such as a webhook keeps refusing.
+func (m *machine) deletePods(pods []*corev1.Pod) {
+	m.do(DeletePods{pods})
+	if min(m.inPhase(), m.Leading) < m.policy().ReleaseTimeout.Duration {
+		return
+	}
+	var names []string
+	for _, pod := range pods {
+		names = append(names, pod.Namespace+"/"+pod.Name)
+	}
+	m.held = &hold{BrakePodsNotDeleted, "these pods cannot be deleted, for the reason in this record's events: " + Some(names)}
+	if m.alerted = m.held; m.deleted() {
+		m.abandon()
 	}
 }
 
@@ -152,7 +168,7 @@ func (m *machine) awaitDeparture() {
 	}
 	if len(evicted) > 0 {
 		if m.fresh() {
-			m.do(DeletePods{evicted})
+			m.deletePods(evicted)
 		}
 		return
 	}

@@ -170,3 +170,78 @@ func TestADrainedNodeHasItsTenMinutesToReboot(t *testing.T) {
 	labtest.Equal(t, "brake", fence.Brake(&i.record.Status).Reason, fence.BrakeRebooting)
 	labtest.Equal(t, "marked", did[fence.Mark](i), false)
 }
+
+// switchedOff takes the incident to a confirmed off.
+func (i *incident) switchedOff() {
+	i.run(time.Second)
+	i.facts.Job.Result = v1alpha1.AttemptConfirmed
+	i.readsOff()
+	i.run(time.Millisecond)
+}
+
+func (i *incident) renews() {
+	i.facts.Pulse = fence.Pulse{Kubelet: fence.Beat{Renewed: i.now, Heard: true}}
+}
+
+func TestACutOffNodeThatReturnsAfterAnotherWasCycledRefutesTheOutlet(t *testing.T) {
+	i := deadNode()
+	i.switchedOff()
+	i.run(5 * time.Second)
+	i.facts.Job.Result = v1alpha1.AttemptConfirmed
+	i.run(time.Minute)
+	i.renews()
+	i.run(30 * time.Second)
+	labtest.Equal(t, "alert", fence.Alert(&i.record.Status).Reason, "WrongMachine")
+	labtest.Equal(t, "refuted", i.record.Status.Fence.Refuted, true)
+}
+
+func TestAWithdrawalHeedsAPauseAndGivesTheNodeTimeToBoot(t *testing.T) {
+	i := deadNode()
+	i.switchedOff()
+	i.record.Spec.Recover, i.facts.Pause = 1, "paused"
+	i.run(time.Minute)
+	labtest.Equal(t, "attempts", len(i.record.Status.Attempts), 1)
+	i.facts.Pause = ""
+	i.run(time.Second)
+	i.facts.Job.Result = v1alpha1.AttemptConfirmed
+	i.run(10 * time.Minute)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseWithdrawing)
+	i.renews()
+	i.run(time.Second)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseCancelled)
+	labtest.Equal(t, "released", did[fence.DeletePods](i), false)
+}
+
+func TestAPodThatCannotBeDeletedFreesTheSlot(t *testing.T) {
+	i := deadNode()
+	i.switchedOff()
+	for range 3 * 60 * 4 {
+		i.facts.Workload = &fence.Workload{Pods: []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "db", Name: "guarded"}}}}
+		i.run(time.Millisecond)
+	}
+	labtest.Contains(t, fence.Alert(&i.record.Status).Message, "db/guarded")
+	labtest.Equal(t, "busy", fence.Busy(&i.record.Status), false)
+}
+
+func TestARequestByHandDoesNotLieInWait(t *testing.T) {
+	i := deadNode()
+	i.record.Spec.Trigger, i.facts.Policies = v1alpha1.TriggerManual, nil
+	i.run(61 * time.Minute)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseCancelled)
+}
+
+func TestABrakeThatComesOnDuringAnAttemptStopsItsCommand(t *testing.T) {
+	i := deadNode()
+	i.run(time.Second)
+	i.facts.Storm = "too many"
+	i.run(time.Second)
+	labtest.Equal(t, "aborted", slices.Contains(i.done, fence.Action(fence.Abort{UnlessSent: true})), true)
+}
+
+func TestANodeWhosePolicyIsGoneStaysOff(t *testing.T) {
+	i := deadNode()
+	i.switchedOff()
+	i.facts.Policies = nil
+	i.run(time.Minute)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseOff)
+}

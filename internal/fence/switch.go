@@ -11,6 +11,8 @@ import (
 	"github.com/tenure/tenure/internal/printable"
 )
 
+const requestLifetime = time.Hour
+
 var fencing = Marks{Tainted: true, Guarded: true}
 
 // fence leads from the request to a confirmed off.
@@ -28,6 +30,8 @@ func (m *machine) fence() {
 	if m.attemptRunning() {
 		if m.Pause != "" || m.optedOut() != nil || !m.manual() && m.witnessSpeaks() && m.Witness.Heard {
 			m.do(Abort{})
+		} else if m.risky() != nil || m.dryRun() || claimedByAnother(m.Node) != "" {
+			m.do(Abort{UnlessSent: true})
 		}
 		return
 	}
@@ -38,6 +42,10 @@ func (m *machine) fence() {
 
 	found := m.evidence()
 	level, off := m.pass(found)
+	if m.held != nil && m.manual() && m.record.Spec.ConfirmedOffBy == "" && m.status.Phase == v1alpha1.PhasePending && m.inPhase() > requestLifetime {
+		m.close("Expired", "the request was held for an hour, and is dropped so that it cannot cut the power by surprise: "+m.held.message)
+		m.held, m.alerted = nil, nil
+	}
 	if m.held != nil || m.stale || m.status.Phase == v1alpha1.PhaseCancelled || !m.fresh() {
 		if m.held != nil && m.status.Phase == v1alpha1.PhaseFencing {
 			m.marked(fencing)

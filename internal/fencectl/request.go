@@ -155,7 +155,7 @@ func (t *Target) Follow(ctx context.Context, report func(v1alpha1.Step), done fu
 			return fmt.Errorf("the record %s is closed: %s", name, status.Message)
 		case fence.Alert(status) != nil, status.Phase == v1alpha1.PhaseHalted,
 			brake != nil && brake.Reason != fence.BrakeConcurrency && brake.Reason != fence.BrakeBlind:
-			return fmt.Errorf("%s\nThe record stays open, and goes on when it can; `kubectl delete nodefence %s` calls it off", status.Message, name)
+			return fmt.Errorf("%s\nThe record stays open, and goes on when it can (a request that has not begun lapses after an hour); `kubectl delete nodefence %s` calls it off", status.Message, name)
 		}
 	}
 	return fmt.Errorf("stopped waiting: %s; the record %s stays open: follow it with `tenure fence history %s`", trouble, name, t.Node.Name)

@@ -62,7 +62,8 @@ func (l *leader) gather(ctx context.Context, name string, record *v1alpha1.NodeF
 	if facts.Pulse = l.pulse(name); fresh {
 		facts.Pulse, err = l.freshPulse(ctx, name)
 	}
-	facts.Policies, facts.Standing, facts.Ready = policies.selecting(&node), l.latest().Standing(name), l.readyFor(&node)
+	l.addBoot(&facts)
+	facts.Policies, facts.Standing = policies.selecting(&node), l.latest().Standing(name)
 	facts.Outlets, facts.Levels = l.outlets.of(&node, facts.Policies)
 	return facts, err
 }

@@ -25,6 +25,8 @@ var (
 type job struct {
 	progress atomic.Pointer[fence.Job]
 	cancel   context.CancelCauseFunc
+	// committed is set by whichever comes first: the command, or a request not to send it.
+	committed atomic.Bool
 
 	outlets *outlets
 	node    *corev1.Node
@@ -40,8 +42,8 @@ func (j *job) state() *fence.Job {
 	return j.progress.Load()
 }
 
-func (j *job) abort() {
-	if j != nil {
+func (j *job) abort(how fence.Abort) {
+	if j != nil && (!j.committed.Swap(true) || !how.UnlessSent) {
 		j.cancel(errAborted)
 	}
 }
@@ -70,7 +72,7 @@ func (l *leader) startJob(record *v1alpha1.NodeFence, facts fence.Facts, index i
 	l.memoOf(record).job = j
 
 	l.tasks.start(func(context.Context) {
-		defer j.abort()
+		defer j.cancel(nil)
 		// The time runs from the record, which is what the next controller will wait out.
 		ctx, cancel := context.WithDeadlineCause(ctx, j.attempt.Started.Add(j.attempt.Timeout.Duration), errTimedOut)
 		defer cancel()
@@ -103,11 +105,14 @@ func (j *job) switchOff(ctx context.Context) (v1alpha1.AttemptResult, error) {
 	if err == nil && !slices.Contains(powers, v1alpha1.PowerOn) {
 		return v1alpha1.AttemptAlreadyOff, nil
 	}
-	if err == nil {
-		err = j.mayProceed(ctx)
-	}
-	if err != nil {
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		return v1alpha1.AttemptUnreachable, err
+	}
+	if err := j.mayProceed(ctx); err != nil {
+		return v1alpha1.AttemptNotSent, err
+	}
+	if j.committed.Swap(true) {
+		return v1alpha1.AttemptNotSent, errAborted
 	}
 
 	command, cancel := j.commandContext(ctx)

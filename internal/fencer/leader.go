@@ -66,6 +66,8 @@ type memo struct {
 	job      *job
 	workload *fence.Workload
 	expires  time.Time
+	// deleteAfter spaces out deletions that are being refused.
+	deleteAfter time.Time
 }
 
 func (l *leader) memoOf(record *v1alpha1.NodeFence) *memo {
@@ -78,7 +80,7 @@ func (l *leader) memoOf(record *v1alpha1.NodeFence) *memo {
 }
 
 func (l *leader) forget(record *v1alpha1.NodeFence) {
-	l.memoOf(record).job.abort()
+	l.memoOf(record).job.abort(fence.Abort{})
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.memos, record.UID)

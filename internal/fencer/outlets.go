@@ -68,8 +68,9 @@ type knowledge struct {
 	// contradicted says that it read off while the node lived.
 	contradicted bool
 	last         reading
-	reading      bool
-	failures     int
+	// underway has the slots, routine or urgent, in which a read runs or waits.
+	underway map[chan struct{}]bool
+	failures int
 }
 
 func newOutlets(s *survey, resolver *device.Resolver, tasks *tasks, wake func(string)) *outlets {
@@ -171,7 +172,7 @@ func (o *outlets) current(name string, node *corev1.Node) (*entry, error) {
 	if e.node != node.UID {
 		e.node = node.UID
 		if fingerprint := fmt.Sprintf("%.8x", sha256.Sum256([]byte(e.outlet.Configuration+"\n"+string(node.UID)))); fingerprint != e.fingerprint {
-			e.knowledge = &knowledge{fingerprint: fingerprint, trusted: e.stored.Trusted && e.stored.Fingerprint == fingerprint}
+			e.knowledge = &knowledge{underway: map[chan struct{}]bool{}, fingerprint: fingerprint, trusted: e.stored.Trusted && e.stored.Fingerprint == fingerprint}
 		}
 	}
 	switch heard := o.survey.heard(node.Name); {

@@ -87,7 +87,7 @@ func (o *outlets) readSoon(node *corev1.Node, request fence.Read) {
 	var entries []*entry
 	for _, meant := range request.Outlets {
 		e, err := o.current(meant.Device, node)
-		if err != nil || e.reading {
+		if err != nil || e.underway[o.urgent] {
 			return
 		}
 		entries = append(entries, e)
@@ -104,7 +104,7 @@ func (o *outlets) readSoon(node *corev1.Node, request fence.Read) {
 func (o *outlets) readInTurn(slots chan struct{}, node *corev1.Node, meant []v1alpha1.Outlet, entries ...*entry) {
 	var known []*knowledge
 	for _, e := range entries {
-		e.reading, known = true, append(known, e.knowledge)
+		e.underway[slots], known = true, append(known, e.knowledge)
 	}
 	o.tasks.start(func(ctx context.Context) {
 		select {
@@ -117,7 +117,7 @@ func (o *outlets) readInTurn(slots chan struct{}, node *corev1.Node, meant []v1a
 		}
 		o.mu.Lock()
 		for _, k := range known {
-			k.reading = false
+			delete(k.underway, slots)
 		}
 		o.mu.Unlock()
 		o.wake(node.Name)
@@ -129,5 +129,5 @@ func (e *entry) due(interval time.Duration, checkSince time.Time) bool {
 	if e.last.err != nil || e.contradicted {
 		interval = min(interval, 2*time.Second<<min(e.failures, 10))
 	}
-	return !e.reading && (time.Since(e.last.finished) > interval || e.last.started.Before(checkSince))
+	return len(e.underway) == 0 && (time.Since(e.last.finished) > interval || e.last.started.Before(checkSince))
 }

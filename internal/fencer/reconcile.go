@@ -24,6 +24,7 @@ import (
 const (
 	// mostSteps keeps one node from starving the others.
 	mostSteps       = 32
+	deleteRetry     = 2 * time.Second
 	parallelDeletes = 16
 	longestNote     = 1000
 )
@@ -182,14 +183,16 @@ func (l *leader) perform(ctx context.Context, record *v1alpha1.NodeFence, facts 
 		case fence.Switch:
 			l.startJob(record, facts, action.Attempt)
 		case fence.Abort:
-			l.memoOf(record).job.abort()
+			l.memoOf(record).job.abort(action)
 		case fence.Mark:
 			marked := facts.Node.DeepCopy()
 			action.Apply(marked, metav1.Now())
 			// The version makes sure that this is the node that was judged, with the taints that were seen.
 			then, err = goOnFresh, l.writer.Patch(ctx, marked, client.MergeFromWithOptions(facts.Node, client.MergeFromWithOptimisticLock{}))
 		case fence.DeletePods:
-			then, err = goOnFresh, l.deletePods(ctx, record, action.Pods)
+			if time.Now().After(l.memoOf(record).deleteAfter) {
+				then, err = goOnFresh, l.deletePods(ctx, record, action.Pods)
+			}
 		}
 		if err != nil {
 			return stop, err
@@ -212,6 +215,7 @@ func (l *leader) deletePods(ctx context.Context, record *v1alpha1.NodeFence, pod
 	}
 	err := deleting.Wait()
 	if err != nil && !errors.Is(err, context.Canceled) {
+		l.memoOf(record).deleteAfter = time.Now().Add(deleteRetry)
 		l.events.Eventf(record, nil, corev1.EventTypeWarning, "PodNotDeleted", "Release", "%.*s", longestNote, err.Error())
 	}
 	return err

@@ -159,7 +159,7 @@ func TestTheAPIServerFillsInDefaultsAndRefusesInPlainWords(t *testing.T) {
 	s.Policy.Spec = minimal
 	labtest.Check(t, s.Apply(t.Context()))
 	labtest.Equal(t, "defaults", s.Policy.Spec, fence.WithDefaults(minimal))
-	record := fence.NewRecord(v1alpha1.NodeFenceSpec{NodeName: "gone", NodeUID: "1", BootID: "1"})
+	record := fence.NewRecord(v1alpha1.NodeFenceSpec{NodeName: "gone", NodeUID: "1", BootID: "1", ConfirmedOffBy: "admin"})
 	s.closes(record, "Mismatch")
 
 	for _, c := range []struct {
@@ -176,6 +176,7 @@ func TestTheAPIServerFillsInDefaultsAndRefusesInPlainWords(t *testing.T) {
 		{s.Policy, `{"maxUnhealthy":"120%"}`, "from 0% to 100%"},
 		{s.Policy, `{"power":[]}`, "at least 1 items"},
 		{record, `{"bootID":"2"}`, "about one boot"},
+		{record, `{"confirmedOffBy":null}`, "delete the record"},
 	} {
 		err := s.rig.Tenure.Patch(t.Context(), c.object, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+c.patch+`}`)), client.DryRunAll)
 		labtest.Contains(t, fmt.Sprint(err), c.message)

@@ -40,16 +40,36 @@ type survey struct {
 
 	mu     sync.Mutex
 	census fence.Census
-	// readySince is when each node was first seen Ready, under its present boot and without a break.
-	readySince map[boot]clock.Instant
+	boots  map[types.UID]boot
 }
 
+// boot is a node's present one, as this replica has seen it.
 type boot struct {
-	node types.UID
-	id   string
+	id string
+	// reported is when it replaced another, and ready since when the node has been Ready without a break. Either may be zero.
+	reported, ready clock.Instant
 }
 
-func bootOf(node *corev1.Node) boot { return boot{node.UID, node.Status.NodeInfo.BootID} }
+// bootOf also takes a node that is newer than the last census. The mutex must be held.
+func (s *survey) bootOf(node *corev1.Node, now clock.Instant) boot {
+	b, known := s.boots[node.UID]
+	if id := node.Status.NodeInfo.BootID; !known {
+		return boot{id: id}
+	} else if b.id != id {
+		return boot{id: id, reported: now}
+	}
+	return b
+}
+
+// limit counts the report of a new boot as a heartbeat. It can come before the first renewal, and the
+// silence of the old boot must not be held against the new one.
+func (b boot) limit(pulse fence.Pulse, now clock.Instant) fence.Pulse {
+	if b.reported != 0 {
+		age := now.Sub(b.reported)
+		pulse.Kubelet.Silence, pulse.Witness.Silence = min(pulse.Kubelet.Silence, age), min(pulse.Witness.Silence, age)
+	}
+	return pulse
+}
 
 func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config, options Options) (*survey, error) {
 	// The probes must pass on a standby too, so the monitor is not behind the gate.
@@ -118,27 +138,33 @@ func (s *survey) take(ctx context.Context) (fence.Census, error) {
 		open[record.Spec.NodeName] = append(open[record.Spec.NodeName], record)
 	}
 
-	now, members, readySince := clock.Now(), make(map[string]fence.Member, len(nodes.Items)), map[boot]clock.Instant{}
+	now, members, boots := clock.Now(), make(map[string]fence.Member, len(nodes.Items)), make(map[types.UID]boot, len(nodes.Items))
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		members[node.Name] = fence.Member{Node: node, Policies: policies.selecting(node), Pulse: s.pulse(node.Name), Record: fence.Open(open[node.Name], node.Name)}
+		b := s.bootOf(node, now)
+		members[node.Name] = fence.Member{Node: node, Policies: policies.selecting(node), Pulse: b.limit(s.pulse(node.Name), now), Record: fence.Open(open[node.Name], node.Name)}
 		if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		}) {
-			readySince[bootOf(node)] = cmp.Or(s.readySince[bootOf(node)], now)
+			b.ready = cmp.Or(b.ready, now)
+		} else {
+			b.ready = 0
 		}
+		boots[node.UID] = b
 	}
-	s.census, s.readySince = s.census.Next(members, policies.all(), s.MaxUnhealthy, now), readySince
+	s.census, s.boots = s.census.Next(members, policies.all(), s.MaxUnhealthy, now), boots
 	return s.census, nil
 }
 
-func (s *survey) readyFor(node *corev1.Node) time.Duration {
+// addBoot completes the facts with what is known of the node's boot.
+func (s *survey) addBoot(facts *fence.Facts) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if since, ready := s.readySince[bootOf(node)]; ready {
-		return clock.Now().Sub(since)
+	now := clock.Now()
+	b := s.bootOf(facts.Node, now)
+	if facts.Pulse = b.limit(facts.Pulse, now); b.ready != 0 {
+		facts.Ready = now.Sub(b.ready)
 	}
-	return 0
 }
 
 func (s *survey) pulse(node string) fence.Pulse {

@@ -77,6 +77,7 @@ spec:
                 description: ConfirmedOffBy names a person who has made sure that
                   the machine is off. Its work is then released.
                 maxLength: 512
+                minLength: 1
                 type: string
               nodeName:
                 maxLength: 253
@@ -121,6 +122,9 @@ spec:
             - nodeName
             - nodeUID
             type: object
+            x-kubernetes-validations:
+            - message: to take a confirmation back, delete the record
+              rule: '!has(oldSelf.confirmedOffBy) || has(self.confirmedOffBy)'
           status:
             description: NodeFenceStatus is what has happened so far.
             properties:
@@ -234,6 +238,11 @@ spec:
               fence:
                 description: Fence is set once the node is confirmed off.
                 properties:
+                  heardAgain:
+                    description: HeardAgain is when the node first renewed a Lease
+                      after its power was restored, if it had no new boot ID by then.
+                    format: date-time
+                    type: string
                   method:
                     description: FenceMethod is how a node came to be confirmed off.
                     type: string
