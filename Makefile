@@ -46,6 +46,7 @@ generate: bin/controller-gen bin/helm
 	go mod tidy
 	bin/controller-gen object crd paths=./api/... output:crd:dir=charts/tenure/files
 	$(RENDER) --set createNamespace=true >deploy/install.yaml
+	$(RENDER) --set controller.enabled=false >deploy/evacuation.yaml
 
 bin/controller-gen: tools/generate/go.mod
 	go -C tools/generate build -o ../../$@ sigs.k8s.io/controller-tools/cmd/controller-gen

@@ -69,8 +69,8 @@ type Metrics struct {
 	TermStarted func(token int64)
 	// TermEnded is called when the term is no longer valid, with the reason.
 	TermEnded func(cause error)
-	// Request is called after each get, create or update of the Lease. Finding no Lease, or losing a
-	// race for it, is no error.
+	// Request is called after each get, create or update of the Lease. Finding no Lease, losing a race
+	// for it, or being evacuated is no error.
 	Request func(verb string, took time.Duration, err error)
 }
 

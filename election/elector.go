@@ -52,7 +52,7 @@ func New(restConfig *rest.Config, config Config) (*Elector, error) {
 // Run competes for the Lease, and calls work once for each term that it wins. The work must return
 // when its context ends, and leave nothing running; context.Cause says why it ended.
 //
-// When a term is lost or handed off, Run ignores the work's result and competes again. It keeps
+// When a term is lost, handed off or evacuated, Run ignores the work's result and competes again. It keeps
 // trying through outages and missing rights, and logs what is wrong. It returns:
 //
 //   - nil when ctx ends, after the work has returned and the Lease is released; or the work's error,

@@ -21,6 +21,9 @@ var (
 	// ErrHandoff means that an operator asked the holder to step down. The term stays valid while
 	// the work drains.
 	ErrHandoff = errors.New("the holder was asked to hand off its term")
+	// ErrEvacuated means that an evacuation bars where this replica runs. The term stays valid while the
+	// work drains, but cannot be renewed, so the work must return by [Term.StopBy].
+	ErrEvacuated = errors.New("an evacuation bars this replica from leading")
 )
 
 // ErrNotLeader is what [Elector.WriteGate] answers a mutating request with when no term is valid.

@@ -113,6 +113,8 @@ func (r *reporter) notice(notice candidate.Notice, lease types.UID) {
 		r.info(`Polling, because the Lease may not be watched. For handovers in milliseconds, grant the verb "watch" on leases.coordination.k8s.io`)
 	case candidate.Deleted:
 		r.info("The Lease was deleted. Its holder will recreate it, and no new term starts for a full lease duration")
+	case candidate.KeptOut:
+		r.info("An evacuation bars this replica from leading. It stands by, and competes again when that ends or nobody else takes the Lease")
 	case candidate.NotReleased:
 		r.info("The release could not be written in time, so the standbys will wait out the lease duration")
 	}

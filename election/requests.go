@@ -32,7 +32,7 @@ func (r *run) send(request candidate.Request) {
 			return
 		}
 		reply := candidate.Reply{Request: request, Lease: lease, Result: resultOf(err), RetryAfter: leaseclient.RetryAfter(err)}
-		if reply.Result == candidate.NotFound || reply.Result == candidate.Conflict {
+		if reply.Result == candidate.NotFound || reply.Result == candidate.Conflict || reply.Result == candidate.Barred {
 			err = nil
 		}
 		r.report.request(string(request.Verb), time.Since(start), err)
@@ -83,6 +83,8 @@ func resultOf(err error) candidate.Result {
 		return candidate.NotFound
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return candidate.Conflict
+	case leaseclient.IsEvacuated(err):
+		return candidate.Barred
 	case leaseclient.IsRefusal(err):
 		return candidate.Refused
 	default:

@@ -120,7 +120,7 @@ func (r *run) workReturned(err error) {
 	case !term.Valid():
 		r.step(candidate.Lapsed{})
 		r.report.ignored(err, cause)
-	case errors.Is(cause, ErrHandoff):
+	case errors.Is(cause, ErrHandoff) || errors.Is(cause, ErrEvacuated):
 		r.report.ignored(err, cause)
 	case cause == nil && r.ctx.Err() != nil:
 		// Work that watches the caller's context directly has beaten the loop to the news.
@@ -168,6 +168,8 @@ func (r *run) errorFor(cause candidate.Cause) error {
 		return ErrDeposed
 	case candidate.HandedOff:
 		return ErrHandoff
+	case candidate.Evacuated:
+		return ErrEvacuated
 	case candidate.Overran:
 		return ErrOverrun
 	case candidate.Coordinated:

@@ -16,7 +16,8 @@ var GroupVersion = schema.GroupVersion{Group: "tenure.dev", Version: "v1alpha1"}
 // AddToScheme registers the types.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
-		&FenceDevice{}, &FenceDeviceList{}, &FencePolicy{}, &FencePolicyList{}, &NodeFence{}, &NodeFenceList{})
+		&FenceDevice{}, &FenceDeviceList{}, &FencePolicy{}, &FencePolicyList{}, &NodeFence{}, &NodeFenceList{},
+		&Evacuation{}, &EvacuationList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

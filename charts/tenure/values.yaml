@@ -11,6 +11,10 @@ createNamespace: false
 # Give the heartbeats and the controller a share of the API server that other clients cannot use up.
 flowControl: true
 
+# An admission policy and a role. It needs no pod, so it can be installed with controller.enabled=false.
+evacuation:
+  enabled: true
+
 controller:
   enabled: true
   replicas: 2

@@ -143,6 +143,8 @@ func (m *machine) failed(r Reply) {
 		}
 	case Unreachable:
 		m.loseContact()
+	case Barred:
+		wait = m.barred()
 	case OK, NotFound, Refused:
 	}
 	if m.term.holding() {

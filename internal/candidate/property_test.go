@@ -35,7 +35,7 @@ func TestAnyOrderOfFaultsIsSafeAndHeals(t *testing.T) {
 // Progress comes several times over, or most histories would stall at their first request.
 var faultNames = []string{
 	"deliver", "deliver", "deliver", "deliver", "event", "event", "event", "tick", "tick", "tick", "wait", "wait",
-	"run alone", "run", "lose", "end watch", "delete", "annotate", "hand off", "stop", "crash", "join", "return",
+	"run alone", "run", "evacuate", "lose", "end watch", "delete", "annotate", "hand off", "stop", "crash", "join", "return",
 }
 
 func (w *world) inflict(fault string, p *process) {
@@ -72,6 +72,8 @@ func (w *world) inflict(fault string, p *process) {
 		w.messages = nil
 		w.runWell(span(), p)
 		w.messages = held
+	case "evacuate":
+		p.barred = !p.barred
 	case "stop":
 		w.step(p, candidate.Stop{})
 	case "crash":

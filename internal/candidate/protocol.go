@@ -63,6 +63,8 @@ const (
 	Conflict
 	// Refused means that the server rejected or throttled the request. Even a 403 is not final.
 	Refused
+	// Barred means that an evacuation refused a write that takes or renews the Lease.
+	Barred
 	// Unreachable means that there was no usable answer. A write may still have happened.
 	Unreachable
 )
@@ -134,6 +136,8 @@ const (
 	Deleted
 	// NotReleased means that the release could not be written in time.
 	NotReleased
+	// KeptOut means that an evacuation keeps this candidate from taking the Lease.
+	KeptOut
 )
 
 // Cause is why a term or a run ended.
@@ -151,6 +155,8 @@ const (
 	Deposed
 	// HandedOff means that someone asked this term to step down.
 	HandedOff
+	// Evacuated means that an evacuation refused a renewal.
+	Evacuated
 	// Overran means that the work did not return in time.
 	Overran
 	// Coordinated means that the Lease has spec.strategy, so the control plane picks its holder.

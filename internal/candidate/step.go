@@ -22,6 +22,8 @@ type State struct {
 	releaseBy clock.Instant
 	// standBackUntil leaves a handed-off Lease to the standbys.
 	standBackUntil clock.Instant
+	// keptOut says that the operator has heard of an evacuation since the last term.
+	keptOut bool
 	// terms counts the terms that are over.
 	terms uint64
 	// lastWorked is the last term under which the work ran.

@@ -141,7 +141,7 @@ func (m *machine) acknowledge(w write) {
 	case t.phase == probation && w.sent < m.view.forgottenUntil:
 		t.renewAt = min(t.renewAt, m.view.forgottenUntil)
 	case t.phase == probation:
-		t.phase, m.lastWorked = leading, m.termName()
+		t.phase, m.lastWorked, m.keptOut = leading, m.termName(), false
 		m.do(Begin{Token: t.token, Deadlines: t.Deadlines})
 	default:
 		m.publishDeadlines()
@@ -153,6 +153,25 @@ func (m *machine) publishDeadlines() {
 		m.term.StopBy = min(m.term.StopBy, m.term.drainBy)
 	}
 	m.do(m.term.Deadlines)
+}
+
+// barred deals with an evacuation's refusal, and returns how long to wait before the next write. A drain goes on
+// trying to renew, since the evacuation may end first; otherwise the term runs out and bounds it.
+func (m *machine) barred() time.Duration {
+	switch m.term.phase {
+	case leading:
+		m.stepDown(Evacuated)
+	case probation:
+		m.endTerm(Evacuated)
+	case standby:
+		if !m.keptOut {
+			m.keptOut = true
+			m.do(KeptOut)
+		}
+		return m.cfg.standBack()
+	case draining, ended:
+	}
+	return m.cfg.RetryPeriod
 }
 
 // stepDown cancels the work and goes on renewing until it returns.
@@ -199,7 +218,7 @@ func (m *machine) workReturned() {
 	case ended:
 	}
 	m.closeTerm()
-	if t.drainCause == HandedOff {
+	if t.drainCause == HandedOff || t.drainCause == Evacuated {
 		m.standBackUntil = m.now.Add(m.cfg.standBack())
 	}
 	if m.leaving != noCause || t.drainCause != noCause {

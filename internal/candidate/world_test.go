@@ -38,6 +38,8 @@ type process struct {
 	name  string
 	state candidate.State
 	gone  bool
+	// barred says that an evacuation refuses its claims.
+	barred bool
 	// watch is the id of the open watch, or zero, and events is what it has yet to deliver.
 	watch  uint64
 	events []candidate.Event
@@ -70,7 +72,7 @@ func (w *world) step(p *process, event candidate.Event) {
 		switch action := action.(type) {
 		case candidate.Request:
 			w.messages = append(w.messages, func() {
-				reply := w.serve(action)
+				reply := w.serve(p, action)
 				w.messages = append(w.messages, func() { w.step(p, reply) })
 			})
 		case candidate.Watch:
@@ -106,9 +108,11 @@ func (w *world) begin(p *process, begin candidate.Begin) {
 	p.working, p.cancelled, p.Deadlines = true, false, begin.Deadlines
 }
 
-func (w *world) serve(request candidate.Request) candidate.Reply {
+func (w *world) serve(p *process, request candidate.Request) candidate.Reply {
 	reply, sent := candidate.Reply{Request: request}, request.Lease
 	switch {
+	case p.barred && sent != nil && *sent.Spec.HolderIdentity != "":
+		reply.Result = candidate.Barred
 	case request.Verb == candidate.Get && w.lease == nil:
 		reply.Result = candidate.NotFound
 	case request.Verb == candidate.Get:

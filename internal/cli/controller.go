@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/evacuator"
 	"github.com/tenure/tenure/internal/fence"
 	"github.com/tenure/tenure/internal/fencer"
 	"github.com/tenure/tenure/internal/leaseconfig"
@@ -21,7 +22,7 @@ func newController(cluster cluster) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "controller",
 		Short: "Run the controller that fences dead nodes",
-		Long: `Run the controller that fences dead nodes. The chart runs it as a Deployment.
+		Long: `Run the controller that fences dead nodes, and keeps evacuations up to date. The chart runs it as a Deployment.
 
 Start several: one leads, and the others keep watch so that a takeover loses no time. Its namespace holds
 its Lease and the devices' Secrets.
@@ -47,7 +48,7 @@ Rights: those of the chart's roles.`,
 				return err
 			}
 			options.Election.Namespace, options.MaxUnhealthy = namespace, intstr.Parse(maxUnhealthy)
-			return inTermsOfFlags(fencer.Run(command.Context(), restConfig, options), electionFlagFor)
+			return inTermsOfFlags(fencer.Run(command.Context(), restConfig, options, evacuator.Add), electionFlagFor)
 		}),
 	}
 	flags := command.Flags()

@@ -55,7 +55,7 @@ func newRoot() *cobra.Command {
 
 	cluster := newCluster(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", completeCore(cluster, "namespaces")) // The flag exists.
-	root.AddCommand(newRun(cluster), newBeat(cluster), newStatus(cluster), newHandoff(cluster), newFence(cluster),
+	root.AddCommand(newRun(cluster), newBeat(cluster), newStatus(cluster), newHandoff(cluster), newEvacuate(cluster), newFence(cluster),
 		newController(cluster), newWitness(cluster), newCopy(), newVersion())
 	addCompletion(root)
 	adaptToKubectl(root)

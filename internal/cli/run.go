@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/tenure/tenure/election"
@@ -22,8 +24,8 @@ import (
 )
 
 type runCommand struct {
-	config      election.Config
-	httpAddress string
+	config            election.Config
+	httpAddress, node string
 }
 
 func newRun(cluster cluster) *cobra.Command {
@@ -59,6 +61,7 @@ Rights: get, create, update and watch on leases.coordination.k8s.io; optionally 
 	flags.StringVar(&r.config.Name, "lease", "", "Name of the Lease, which is created if need be (required)")
 	flags.StringVar(&r.config.Identity, "identity", "", "Name to hold the Lease under (default <hostname>_<uuid>)")
 	flags.Var(labelsFlag(r.config.Labels), "label", "Label to put on the Lease while leading; repeat it for more")
+	flags.StringVar(&r.node, "node", "", "Name of this node, whose zone, region and host name labels are put on the Lease; needs get on nodes")
 	flags.StringVar(&r.httpAddress, "http-bind-address", "0", "Where to serve /healthz, /leader and /metrics, such as :9090; 0 is off")
 	duration := func(target *time.Duration, field, usage string) {
 		flags.Var(durationFlag{target}, electionFlagFor[field], usage)
@@ -85,6 +88,9 @@ func (r *runCommand) run(ctx context.Context, cluster cluster, program []string)
 	}
 	restConfig, namespace, err := cluster.connect()
 	if err != nil {
+		return err
+	}
+	if err := r.addNodeLabels(ctx, cluster, restConfig); err != nil {
 		return err
 	}
 	site := leaderhttp.New(r.config.Name)
@@ -117,6 +123,22 @@ func (r *runCommand) run(ctx context.Context, cluster cluster, program []string)
 		return cause
 	}
 	return err
+}
+
+// addNodeLabels lets --label win.
+func (r *runCommand) addNodeLabels(ctx context.Context, cluster cluster, restConfig *rest.Config) error {
+	if r.node == "" {
+		return nil
+	}
+	ctx, cancel := cluster.bounded(ctx)
+	defer cancel()
+	labels, err := election.NodeLabels(ctx, restConfig, r.node)
+	if err != nil {
+		return fmt.Errorf("--node: %w", err)
+	}
+	maps.Copy(labels, r.config.Labels)
+	r.config.Labels = labels
+	return nil
 }
 
 func (r *runCommand) runTerm(ctx context.Context, supervisor *supervise.Supervisor, identity string, term *election.Term) error {

@@ -182,3 +182,25 @@ func TestTheAPIServerFillsInDefaultsAndRefusesInPlainWords(t *testing.T) {
 		labtest.Contains(t, fmt.Sprint(err), c.message)
 	}
 }
+
+func TestAnEvacuationTakesInLateNodesFencesNothingAndIsDeleted(t *testing.T) {
+	s := newScene(t, 2)
+	s.start()
+	inZone := `{"metadata":{"labels":{"topology.kubernetes.io/zone":"` + s.Name + `"}}}`
+	s.patchNode(s.victim, inZone)
+	s.tenure(0, "evacuate --yes --for 20s --zone "+s.Name, "is in force")
+	s.patchNode(s.Machines[1], inZone)
+	var e v1alpha1.Evacuation
+	read := func() error {
+		time.Sleep(300 * time.Millisecond)
+		return s.rig.Tenure.Get(t.Context(), client.ObjectKey{Name: "zone-" + s.Name}, &e)
+	}
+	labtest.Eventually(t, "the node is added", func() bool {
+		labtest.Check(t, read())
+		barred := labtest.Must(s.rig.Controllers()[0].Metric(t.Context(), `tenure_evacuation_nodes{evacuation="`+e.Name+`"}`))(t)
+		return barred == 2 && len(e.Status.Nodes) == 1
+	})
+	labtest.Eventually(t, "it is deleted", func() bool { return apierrors.IsNotFound(read()) })
+	labtest.Equal(t, "it went early", time.Now().Before(e.Spec.Until.Time), false)
+	labtest.Equal(t, "records", labtest.Must(s.Records(t.Context()))(t), nil)
+}

@@ -45,8 +45,8 @@ type Options struct {
 	MetricsAddress, ProbeAddress string
 }
 
-// Run returns when ctx ends.
-func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
+// Run returns when ctx ends. For each term, alongside adds the controller's other work.
+func Run(ctx context.Context, restConfig *rest.Config, options Options, alongside func(manager.Manager) error) error {
 	ctrllog.SetLogger(klog.FromContext(ctx))
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), storagev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
@@ -73,7 +73,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 				return err
 			}
 		}
-		return errors.Join(mgr.AddReadyzCheck("survey", s.ready), mgr.AddHealthzCheck("ping", healthz.Ping), addLeader(mgr, s, resolver))
+		return errors.Join(mgr.AddReadyzCheck("survey", s.ready), mgr.AddHealthzCheck("ping", healthz.Ping), addLeader(mgr, s, resolver), alongside(mgr))
 	})
 	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("%w; install the resources first, with the chart or deploy/install.yaml", err)

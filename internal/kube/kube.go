@@ -4,6 +4,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -32,12 +34,13 @@ type Clients struct {
 	// Tenure is for the custom resources.
 	Tenure client.Client
 
-	skew atomic.Int64
+	config *rest.Config
+	skew   atomic.Int64
 }
 
 // New sends no request.
 func New(restConfig *rest.Config) (c *Clients, err error) {
-	c = &Clients{}
+	c = &Clients{config: restConfig}
 	config := rest.CopyConfig(restConfig)
 	config.QPS = -1
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dateReader{next, c} })
@@ -66,6 +69,15 @@ func NewTenureClient(config *rest.Config) (client.Client, error) {
 		mapper.Add(v1alpha1.GroupVersion.WithKind(kind), meta.RESTScopeRoot)
 	}
 	return client.New(config, client.Options{Scheme: scheme, Mapper: mapper})
+}
+
+// NewConnection returns a client for the custom resources that shares no connection with any other.
+func (c *Clients) NewConnection() (_ client.Client, hangUp func(), err error) {
+	config := rest.CopyConfig(c.config)
+	sockets := connrotation.NewDialer((&net.Dialer{Timeout: 30 * time.Second}).DialContext)
+	config.Dial = sockets.DialContext
+	tenure, err := NewTenureClient(config)
+	return tenure, sockets.CloseAll, err
 }
 
 // Installed returns which of Tenure's resources the cluster has, by their plural names. Anyone may ask.

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -29,6 +30,11 @@ func LeaseRule(verbs ...string) rbacv1.PolicyRule {
 // CoreRule grants the verbs on a resource of the core group.
 func CoreRule(resource string, verbs ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{resource}, Verbs: verbs}
+}
+
+// AnyRule grants the verbs on everything.
+func AnyRule(verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: verbs}
 }
 
 // CandidateRules are the rights that the docs ask for.
@@ -72,6 +78,30 @@ func (c *Cluster) Login(ctx context.Context, namespace, account string, boundTo 
 	config := rest.AnonymousClientConfig(c.Admin)
 	config.BearerToken, config.QPS = token.Status.Token, 0
 	return config, err
+}
+
+// NewPod makes a running Pod of the account's on the node, and returns a config with the token that it would be given.
+// All the pods of one account are siblings.
+func (c *Cluster) NewPod(ctx context.Context, account Account, name, node string) (*rest.Config, error) {
+	pods := c.Client.CoreV1().Pods(account.Namespace)
+	pod, err := pods.Create(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": account.Name}},
+		Spec:       corev1.PodSpec{NodeName: node, ServiceAccountName: account.Name, Containers: []corev1.Container{{Name: "app", Image: "app"}}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := pods.Patch(ctx, name, types.MergePatchType, []byte(`{"status":{"phase":"Running"}}`), metav1.PatchOptions{}, "status"); err != nil {
+		return nil, err
+	}
+	return c.Login(ctx, account.Namespace, account.Name, &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: name, UID: pod.UID})
+}
+
+// NewNode makes a Node with no machine behind it.
+func (c *Cluster) NewNode(ctx context.Context, name, zone string) error {
+	_, err := c.Client.CoreV1().Nodes().Create(ctx,
+		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelTopologyZone: zone}}}, metav1.CreateOptions{})
+	return err
 }
 
 // Grant adds rights in a namespace, or everywhere if that is empty, and waits until they are in force.

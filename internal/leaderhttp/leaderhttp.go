@@ -65,6 +65,7 @@ var causes = []struct {
 	{election.ErrExpired, "expired"},
 	{election.ErrDeposed, "deposed"},
 	{election.ErrHandoff, "handoff"},
+	{election.ErrEvacuated, "evacuated"},
 	{election.ErrOverrun, "overrun"},
 	{nil, "stopped"},
 }

@@ -27,7 +27,7 @@ import (
 var scheme = sync.OnceValue(func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	utilruntime.Must(coordinationv1.AddToScheme(s))
-	s.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Event{})
+	s.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Event{}, &corev1.Node{})
 	metav1.AddToGroupVersion(s, corev1.SchemeGroupVersion)
 	return s
 })
@@ -105,6 +105,13 @@ func (c *Client) List(ctx context.Context, namespace string, options metav1.List
 		err = admit(&list.Items[i])
 	}
 	return list, err
+}
+
+// NodeLabels reads a Node's.
+func (c *Client) NodeLabels(ctx context.Context, name string) (map[string]string, error) {
+	var node corev1.Node
+	err := c.do(ctx, &node, func(r *rest.RESTClient) *rest.Request { return r.Get().AbsPath("/api/v1").Resource("nodes").Name(name) })
+	return node.Labels, err
 }
 
 // CreateEvent records an Event.

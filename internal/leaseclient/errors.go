@@ -32,6 +32,15 @@ func IsRefusal(err error) bool {
 		status.ErrStatus.Code < http.StatusInternalServerError && status.ErrStatus.Code != http.StatusRequestTimeout
 }
 
+// EvacuationPolicy is the name of the admission policy that enforces evacuations, and of its binding.
+const EvacuationPolicy = "tenure-evacuation"
+
+// IsEvacuated reports whether that policy refused the write. Other things answer 403 too, such as an API
+// server that has just started.
+func IsEvacuated(err error) bool {
+	return IsRefusal(err) && strings.Contains(err.Error(), "ValidatingAdmissionPolicy '"+EvacuationPolicy+"'")
+}
+
 // RetryAfter is how long the server asked the client to wait, or zero.
 func RetryAfter(err error) time.Duration {
 	seconds, _ := apierrors.SuggestsClientDelay(err)

@@ -58,7 +58,12 @@ func (c *Check) Namespace(field, namespace string) {
 // Lease checks the fields Namespace and Name.
 func (c *Check) Lease(namespace, name string) {
 	c.Namespace("Namespace", namespace)
-	c.name("Name", name, validation.IsDNS1123Subdomain, "at most 253 lower-case letters, digits, '-' and '.'")
+	c.Name("Name", name)
+}
+
+// Name checks a field that must name a Lease or a Node.
+func (c *Check) Name(field, name string) {
+	c.name(field, name, validation.IsDNS1123Subdomain, "at most 253 lower-case letters, digits, '-' and '.'")
 }
 
 func (c *Check) name(field, value string, validate func(string) []string, rule string) {

@@ -3,6 +3,7 @@ package placement
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -55,6 +56,13 @@ func (m *Map) NodeNamed(host string) string {
 		return host
 	}
 	return m.hosts[host]
+}
+
+// Hosts returns every name that exactly one node goes by, in order.
+func (m *Map) Hosts() []string {
+	hosts := slices.AppendSeq(slices.Collect(maps.Keys(m.Zones)), maps.Keys(m.hosts))
+	slices.Sort(hosts)
+	return slices.DeleteFunc(slices.Compact(hosts), func(host string) bool { return m.NodeNamed(host) == "" })
 }
 
 // Of places the Lease's holder.

@@ -118,6 +118,10 @@ func (g *Gatherer) report(ctx context.Context, leases []*coordinationv1.Lease) R
 
 	installed, err := g.clients.Installed(ctx)
 	r.missed("whether Tenure is installed", err)
+	if installed["evacuations"] {
+		r.Evacuations, err = g.evacuations(ctx, elections, now)
+		r.missed("the evacuations", err)
+	}
 	if installed["nodefences"] {
 		r.Fencing, err = gatherFencing(ctx, g.clients)
 		r.missed("the fences", err)

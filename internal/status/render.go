@@ -41,6 +41,7 @@ func (r Report) Render(page *table.Page, wide bool) {
 	r.Fencing.renderSummary(page)
 	r.renderElections(page, wide)
 	r.renderHeartbeats(page, wide)
+	r.renderEvacuations(page)
 	r.renderFences(page)
 	if len(r.Elections) > 0 || r.Heartbeats.Total > 0 {
 		page.Line(table.Plain, "")

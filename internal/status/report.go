@@ -13,6 +13,7 @@ type Report struct {
 	Elections     []Election     `json:"elections"`
 	LeadersByZone map[string]int `json:"leadersByZone"`
 	Heartbeats    Heartbeats     `json:"heartbeats"`
+	Evacuations   []Evacuation   `json:"evacuations,omitempty"`
 	// Fencing is absent where it is not installed.
 	Fencing *Fencing `json:"fencing,omitempty"`
 	// Unseen says what is missing from the report, and why.

@@ -30,6 +30,8 @@ var benchmarks = []benchmark{
 	{name: "sender", run: (*session).sender},
 	{name: "monitor", run: (*session).monitor},
 	{name: "status", run: (*session).status},
+	{name: "evacuate", run: (*session).evacuate},
+	{name: "policy", run: (*session).policyCost},
 	{name: "fence", run: (*session).fence, options: withNodes},
 	{name: "soak-30", run: soak(30), options: withNodes},
 	{name: "soak-300", run: soak(300), options: withNodes},
@@ -41,7 +43,9 @@ type session struct {
 	programs fleet.Programs
 	// cacheDir keeps kubectl out of the home folder.
 	cacheDir string
-	rows     []row
+	// nodeIn, if set, puts the replicas of trials in pods.
+	nodeIn func(zone string) string
+	rows   []row
 }
 
 // row is one line of the results.

@@ -32,6 +32,7 @@ func (s *session) trials(ctx context.Context, count, replicas int, kinds ...flee
 		if err != nil {
 			return nil, err
 		}
+		f.NodeIn = s.nodeIn
 		leader, err := f.Populate(ctx, kind, replicas)
 		if err != nil {
 			return nil, err

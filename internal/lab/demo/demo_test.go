@@ -40,6 +40,12 @@ func TestTheDemos(t *testing.T) {
 			}
 		}
 	})
+	t.Run("evacuation", func(t *testing.T) {
+		var out screen
+		labtest.Check(t, demo.Evacuation(t.Context(), l.Cluster, programs, fleet.Short(), &out))
+		labtest.Contains(t, out.text.String(), "2 will move", "is in force until", "2/2", "has ended")
+		labtest.Equal(t, "clean moves", strings.Count(out.text.String(), "two worked for: none"), 2)
+	})
 	t.Run("fencing", func(t *testing.T) {
 		t.Parallel()
 		var out screen

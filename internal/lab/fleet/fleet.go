@@ -72,6 +72,8 @@ type Fleet struct {
 	Namespace string
 	Ledger    ledger.Ledger
 	Replicas  []*Replica
+	// NodeIn, if set, gives each replica a Pod on that node, and the pod's token.
+	NodeIn func(zone string) string
 
 	cluster  *lab.Cluster
 	programs Programs
@@ -102,15 +104,20 @@ func New(ctx context.Context, cluster *lab.Cluster, programs Programs, timings T
 
 // Add starts a replica, and returns once it is competing.
 func (f *Fleet) Add(ctx context.Context, kind Kind, zone string) (*Replica, error) {
-	network, config, err := f.cluster.NewRelay(f.account.Config)
-	if err != nil {
+	r := &Replica{Name: fmt.Sprintf("replica-%d", len(f.Replicas)+1), Zone: zone, Kind: kind}
+	config, err := f.account.Config, error(nil)
+	if f.NodeIn != nil {
+		if config, err = f.cluster.NewPod(ctx, f.account, r.Name, f.NodeIn(zone)); err != nil {
+			return nil, err
+		}
+	}
+	if r.Network, config, err = f.cluster.NewRelay(config); err != nil {
 		return nil, err
 	}
 	kubeconfig, err := f.cluster.Kubeconfig(config, f.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{Name: fmt.Sprintf("replica-%d", len(f.Replicas)+1), Zone: zone, Kind: kind, Network: network}
 	if r.Process, err = f.cluster.Run(f.command(r, kubeconfig)); err != nil {
 		return nil, err
 	}
@@ -124,7 +131,7 @@ func (f *Fleet) Add(ctx context.Context, kind Kind, zone string) (*Replica, erro
 		if r.Exited() {
 			return false, fmt.Errorf("%s exited:\n%s", r.Name, r.Tail())
 		}
-		return network.LeaseRequests(competing) > 0, nil
+		return r.Network.LeaseRequests(competing) > 0, nil
 	})
 	return r, err
 }

@@ -60,11 +60,14 @@ func runDemo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r, err := rig.Start(ctx, cluster, programs.Tenure)
+	if err != nil {
+		return err
+	}
 	if err := demo.Election(ctx, cluster, programs, fleet.Defaults(), os.Stdout); err != nil {
 		return err
 	}
-	r, err := rig.Start(ctx, cluster, programs.Tenure)
-	if err != nil {
+	if err := demo.Evacuation(ctx, cluster, programs, fleet.Defaults(), os.Stdout); err != nil {
 		return err
 	}
 	return demo.Fencing(ctx, r, os.Stdout)

@@ -1,0 +1,182 @@
+package evacuation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/leasekind"
+	"github.com/tenure/tenure/internal/placement"
+)
+
+const (
+	proofAnnotation = "tenure.dev/proof"
+	// proofsNeeded come over separate connections, which a load balancer may spread over the API servers.
+	proofsNeeded = 3
+	undoTimeout  = 10 * time.Second
+)
+
+// Apply stores the evacuation, and returns once the API server has shown that it enforces it. Without that
+// proof by the end of ctx, it takes the change back. It calls slow once if the proof does not come at once.
+func (p *Plan) Apply(ctx context.Context, duration time.Duration, slow func()) error {
+	e := p.Evacuation
+	restarted := p.before == nil || !e.Spec.Since.Equal(p.before.Spec.Since)
+	stamp := func() {
+		// The preview may have been on the screen for a while.
+		now := p.clients.Now().Add(time.Second).Truncate(time.Second)
+		if restarted {
+			e.Spec.Since = &metav1.Time{Time: now}
+		}
+		if until := now.Add(duration); until.After(e.Spec.Until.Time) {
+			e.Spec.Until = metav1.NewTime(until)
+		}
+	}
+	stamp()
+	if err := p.store(ctx); err != nil {
+		return err
+	}
+	delayed, err := p.prove(ctx, slow)
+	if err == nil && delayed {
+		// Holders have renewed meanwhile, and must not count as a last resort.
+		restarted = true
+		stamp()
+		err = p.store(ctx)
+	}
+	if err == nil {
+		return nil
+	}
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
+	defer cancel()
+	undo := func() error { return explain(client.IgnoreNotFound(p.clients.Tenure.Delete(ctx, e)), "delete") }
+	if p.Extends {
+		e.Spec, undo = p.before.Spec, func() error { return p.store(ctx) }
+	}
+	if undoErr := undo(); undoErr != nil {
+		return fmt.Errorf("%w\nThe Evacuation %s could not be taken back, and may come into force later: %w", err, e.Name, undoErr)
+	}
+	return fmt.Errorf("%w; nothing was changed", err)
+}
+
+func (p *Plan) store(ctx context.Context) error {
+	e := p.Evacuation
+	if e.UID == "" {
+		return explain(p.clients.Tenure.Create(ctx, e), "create")
+	}
+	for {
+		err := p.clients.Tenure.Update(ctx, e)
+		if !apierrors.IsConflict(err) {
+			return explain(err, "update")
+		}
+		if err := p.catchUp(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// catchUp takes on a newer version, provided that only the controller's status differs.
+func (p *Plan) catchUp(ctx context.Context) error {
+	existing, err := List(ctx, p.clients)
+	for _, e := range existing {
+		if e.UID == p.Evacuation.UID && e.Generation == p.Evacuation.Generation {
+			p.Evacuation.ResourceVersion = e.ResourceVersion
+			return nil
+		}
+	}
+	return errors.Join(err, errors.New("someone else has just changed this evacuation: run the command again"))
+}
+
+// prove sends a dry run that the policy refuses only when it has this generation of this Evacuation as a parameter.
+func (p *Plan) prove(ctx context.Context, slow func()) (delayed bool, err error) {
+	start := time.Now()
+	for proofs := 0; proofs < proofsNeeded; {
+		probe := p.Evacuation.DeepCopy()
+		metav1.SetMetaDataAnnotation(&probe.ObjectMeta, proofAnnotation, fmt.Sprint(probe.UID, "/", probe.Generation))
+		fresh, hangUp, err := p.clients.NewConnection()
+		if err != nil {
+			return delayed, err
+		}
+		err = fresh.Update(ctx, probe, client.DryRunAll)
+		hangUp()
+		switch {
+		case leaseclient.IsEvacuated(err):
+			proofs++
+			continue
+		case apierrors.IsConflict(err):
+			if err := p.catchUp(ctx); err != nil {
+				return delayed, err
+			}
+		case leaseclient.IsRefusal(err) && !apierrors.IsTooManyRequests(err):
+			return delayed, explain(err, "update")
+		}
+		if proofs = 0; !delayed && time.Since(start) > time.Second {
+			delayed = true
+			slow()
+		}
+		if clock.Sleep(ctx, min(max(time.Since(start)/4, 10*time.Millisecond), time.Second)) != nil {
+			return delayed, fmt.Errorf("the API server is not enforcing the policy %s; for a minute after it is installed, or the API server restarts, that is normal; otherwise look at the policy and its binding",
+				leaseclient.EvacuationPolicy)
+		}
+	}
+	return delayed, nil
+}
+
+// Await reports each leader as it moves, and fails, naming the rest, if ctx ends first or they are kept inside.
+func (p *Plan) Await(ctx context.Context, moved func(lease, holder string, place placement.Place)) error {
+	waiting, fates := map[string]*coordinationv1.Lease{}, map[string]string{}
+	for _, leader := range p.Leaders {
+		if leader.Fate == Moves {
+			waiting[leader.Lease], fates[leader.Lease] = leader.held, "its holder has not changed"
+		}
+	}
+	for pause := 100 * time.Millisecond; len(waiting) > 0 && clock.Sleep(ctx, pause) == nil; pause = min(pause*5/4, time.Second) {
+		list, err := p.clients.Leases.List(ctx, "", metav1.ListOptions{FieldSelector: "metadata.namespace!=kube-node-lease"})
+		if err != nil {
+			continue // The control plane may share the zone's trouble.
+		}
+		var changed []*coordinationv1.Lease
+		for i := range list.Items {
+			if lease, was := &list.Items[i], waiting[leaseName(&list.Items[i])]; was != nil && leasekind.Renewed(was, lease) {
+				changed = append(changed, lease)
+			}
+		}
+		if p.places.ReadHolders(ctx, p.clients.Core, "", changed) != nil {
+			continue
+		}
+		for _, lease := range changed {
+			name, holder, place := leaseName(lease), leasekind.Holder(lease), p.places.Of(lease)
+			switch same := holder == leasekind.Holder(waiting[name]) && place == (placement.Place{}); {
+			case holder == "":
+				fates[name] = "it is vacant, and nobody outside has taken it"
+			case !same && !Inside(p.Evacuation, place):
+				delete(waiting, name)
+				delete(fates, name)
+				moved(name, holder, place)
+			case StandingOf(p.Evacuation, lease) == LastResort:
+				delete(waiting, name)
+				fates[name] = "it is kept inside by " + holder + ": nobody outside took it, or the policy cannot place that holder"
+			default:
+				waiting[name] = lease
+			}
+		}
+	}
+	if len(fates) == 0 {
+		return nil
+	}
+	var lines []string
+	for name, fate := range fates {
+		lines = append(lines, "  "+name+": "+fate)
+	}
+	slices.Sort(lines)
+	return fmt.Errorf("the evacuation is in force, but these leaders did not move; check that each has a standby outside:\n%s", strings.Join(lines, "\n"))
+}

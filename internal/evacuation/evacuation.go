@@ -1,0 +1,88 @@
+// Package evacuation plans, starts and follows evacuations. Enforcing them is the API server's job, by the
+// chart's admission policy; what is here only predicts and observes that.
+package evacuation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/kube"
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/placement"
+)
+
+// DefaultGrace is the resource's default.
+const DefaultGrace = 30 * time.Second
+
+// ErrNotInstalled is for a cluster without the resource or the policy.
+var ErrNotInstalled = errors.New("evacuation is not installed in this cluster, so nothing is evacuated: install Tenure's chart, or deploy/evacuation.yaml")
+
+// List returns all Evacuations, expired ones too.
+func List(ctx context.Context, clients *kube.Clients) ([]v1alpha1.Evacuation, error) {
+	var list v1alpha1.EvacuationList
+	err := clients.Tenure.List(ctx, &list)
+	if apierrors.IsNotFound(err) {
+		return nil, ErrNotInstalled
+	}
+	return list.Items, explain(err, "list")
+}
+
+func explain(err error, verb string) error { return kube.Explain(err, verb, "evacuations.tenure.dev") }
+
+// CheckInstalled fails if the policy or its binding is known to be missing. Their presence proves nothing.
+func CheckInstalled(ctx context.Context, clients *kube.Clients) error {
+	admission := clients.Core.AdmissionregistrationV1()
+	_, policyErr := admission.ValidatingAdmissionPolicies().Get(ctx, leaseclient.EvacuationPolicy, metav1.GetOptions{})
+	_, bindingErr := admission.ValidatingAdmissionPolicyBindings().Get(ctx, leaseclient.EvacuationPolicy, metav1.GetOptions{})
+	if apierrors.IsNotFound(policyErr) || apierrors.IsNotFound(bindingErr) {
+		return ErrNotInstalled
+	}
+	return nil
+}
+
+// Active reports whether it has not expired.
+func Active(e *v1alpha1.Evacuation, now time.Time) bool { return now.Before(e.Spec.Until.Time) }
+
+// Inside reports whether a holder at this place is where the evacuation bars.
+func Inside(e *v1alpha1.Evacuation, place placement.Place) bool {
+	return place.Zone != "" && place.Zone == e.Spec.Zone ||
+		place.Node != "" && (slices.Contains(e.Spec.Nodes, place.Node) || slices.Contains(e.Status.Nodes, place.Node))
+}
+
+func leaseName(lease *coordinationv1.Lease) string { return lease.Namespace + "/" + lease.Name }
+
+func inScope(e *v1alpha1.Evacuation, lease *coordinationv1.Lease) bool {
+	return len(e.Spec.Namespaces) == 0 || slices.Contains(e.Spec.Namespaces, lease.Namespace)
+}
+
+// Standing is how an evacuation bears on a holder inside.
+type Standing string
+
+// The standings.
+const (
+	Leaving   Standing = "leaving"
+	LeftAlone Standing = "left alone"
+	// LastResort has been admitted since the grace period. Either the Lease had been vacant that long, or the
+	// policy cannot tell where this holder is.
+	LastResort Standing = "last resort"
+)
+
+// StandingOf is for a holder that is inside.
+func StandingOf(e *v1alpha1.Evacuation, lease *coordinationv1.Lease) Standing {
+	settled := cmp.Or(e.Spec.Since, &e.CreationTimestamp).Add(cmp.Or(e.Spec.GracePeriod, &metav1.Duration{Duration: DefaultGrace}).Duration)
+	switch {
+	case !inScope(e, lease) || slices.Contains(e.Spec.Except, leaseName(lease)):
+		return LeftAlone
+	case lease.Spec.RenewTime != nil && !lease.Spec.RenewTime.Time.Before(settled):
+		return LastResort
+	}
+	return Leaving
+}

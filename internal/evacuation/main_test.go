@@ -1,0 +1,117 @@
+package evacuation_test
+
+import (
+	"context"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenure/tenure/internal/kube"
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/fleet"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+func TestMain(m *testing.M) { labtest.Main(m) }
+
+var (
+	short    = fleet.Short()
+	setUp    sync.Once
+	programs fleet.Programs
+)
+
+// region is three zones of its own, each with one node. No Tenure controller runs.
+type region struct {
+	*labtest.Lab
+	tenure client.Client
+	// responder has the chart's role for whoever is on call, and nothing else.
+	responder *rest.Config
+}
+
+func prepare(t *testing.T) {
+	t.Helper()
+	cluster := labtest.Shared(t)
+	setUp.Do(func() {
+		programs = labtest.Must(fleet.Build(t.Context(), cluster.Assets, assets.Race))(t)
+		labtest.Check(t, cluster.Install(t.Context(), "deploy/evacuation.yaml"))
+		// Only the command waits until a new policy is in force.
+		r := regionIn(labtest.In(t, cluster))
+		r.run(0, "evacuate --zone a --yes")
+		r.run(0, "evacuate --zone a --end")
+	})
+}
+
+func newRegion(t *testing.T) region {
+	t.Helper()
+	prepare(t)
+	return regionIn(labtest.New(t))
+}
+
+func regionIn(l *labtest.Lab) region {
+	r, account := region{Lab: l, tenure: labtest.Must(kube.NewTenureClient(l.Admin))(l.T)}, l.Account()
+	for _, zone := range []string{"a", "b", "c"} {
+		labtest.Check(l.T, l.NewNode(l.T.Context(), r.node(zone), r.zone(zone)))
+	}
+	labtest.Must(l.Client.RbacV1().ClusterRoleBindings().Create(l.T.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: l.Namespace}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "tenure-responder"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: l.Namespace, Name: account.Name}},
+	}, metav1.CreateOptions{}))(l.T)
+	r.responder = account.Config
+	return r
+}
+
+func (r region) zone(name string) string { return r.Namespace + "-" + name }
+
+// node takes a zone by either of its names.
+func (r region) node(zone string) string {
+	return r.zone(strings.TrimPrefix(zone, r.Namespace+"-")) + "-node"
+}
+
+// run is the command line as the responder. What follows --zone is one of the region's.
+func (r region) run(code int, line string, parts ...string) string {
+	r.T.Helper()
+	ctx, cancel := context.WithTimeout(r.T.Context(), 2*labtest.Patience)
+	defer cancel()
+	args := strings.Fields(strings.ReplaceAll(line, "--zone ", "--zone "+r.zone("")))
+	cmd := exec.CommandContext(ctx, programs.Tenure, append(args, "--kubeconfig", labtest.Must(r.Kubeconfig(r.responder, ""))(r.T))...)
+	output, _ := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != code {
+		r.T.Fatalf("tenure %s: %v, want %d:\n%s", line, cmd.ProcessState, code, output)
+	}
+	labtest.Contains(r.T, string(output), parts...)
+	return string(output)
+}
+
+// fleet has a replica in a pod in each of the zones, and the first leads.
+func (r region) fleet(kind fleet.Kind, zones ...string) *fleet.Fleet {
+	r.T.Helper()
+	f := labtest.Must(fleet.New(r.T.Context(), r.Cluster, programs, short))(r.T)
+	f.NodeIn = r.node
+	r.T.Cleanup(func() {
+		f.Stop()
+		labtest.Equal(r.T, "overlaps", labtest.Must(f.Ledger.Read())(r.T).Overlaps(), nil)
+	})
+	for _, zone := range zones {
+		labtest.Must(f.Add(r.T.Context(), kind, r.zone(zone)))(r.T)
+		labtest.Must(f.Ledger.Await(labtest.Context(r.T), 1))(r.T)
+	}
+	return f
+}
+
+func (r region) leadsIn(f *fleet.Fleet, term int, zone string) {
+	r.T.Helper()
+	leader, _, err := f.AwaitTerm(labtest.Context(r.T), term)
+	labtest.Check(r.T, err)
+	labtest.Equal(r.T, "the leader's zone", leader.Zone, r.zone(zone))
+}
+
+func (r region) terms(f *fleet.Fleet) int { return len(labtest.Must(f.Ledger.Read())(r.T)) }
+
+var everyRight = lab.LeaseRule("get", "create", "update")

@@ -1,0 +1,187 @@
+package evacuation
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/kube"
+	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/leasekind"
+	"github.com/tenure/tenure/internal/placement"
+)
+
+// Fate is what a plan expects for a leader.
+type Fate string
+
+// The fates.
+const (
+	Moves    Fate = "moves"
+	Stays    Fate = "stays"
+	Unplaced Fate = "unplaced"
+)
+
+// Leader is a holder that is inside, or may be.
+type Leader struct {
+	Lease  string `json:"lease"`
+	Holder string `json:"holder"`
+	Node   string `json:"node,omitempty"`
+	Fate   Fate   `json:"fate"`
+	Why    string `json:"why,omitempty"`
+
+	held *coordinationv1.Lease
+}
+
+// Plan is also the output of -o json, so fields may be added but never changed.
+type Plan struct {
+	Evacuation *v1alpha1.Evacuation `json:"evacuation"`
+	// Extends says that it is already in force.
+	Extends bool     `json:"extends"`
+	Leaders []Leader `json:"leaders"`
+	// Outside counts the leaders that are elsewhere.
+	Outside int `json:"outside"`
+
+	clients *kube.Clients
+	before  *v1alpha1.Evacuation
+	places  placement.Map
+	// barring are this evacuation and the others in force.
+	barring []*v1alpha1.Evacuation
+}
+
+// Prepare changes nothing.
+func Prepare(ctx context.Context, clients *kube.Clients, request Request) (*Plan, error) {
+	existing, err := List(ctx, clients)
+	if err != nil {
+		return nil, err
+	}
+	if err := CheckInstalled(ctx, clients); err != nil {
+		return nil, err
+	}
+	p, now := &Plan{clients: clients, Leaders: []Leader{}}, clients.Now()
+	if err := p.places.ReadNodes(ctx, clients.Metadata); err != nil {
+		return nil, kube.Explain(err, "list", "nodes")
+	}
+	if p.Evacuation, p.before, err = request.draft(existing, &p.places, now); err != nil {
+		return nil, err
+	}
+	p.Extends, p.barring = p.before != nil && Active(p.before, now), []*v1alpha1.Evacuation{p.Evacuation}
+	for i := range existing {
+		if e := &existing[i]; e != p.before && Active(e, now) {
+			p.barring = append(p.barring, e)
+		}
+	}
+
+	leases, err := p.readLeaders(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.readSiblings(ctx, leases); err != nil {
+		return nil, err
+	}
+	for _, lease := range leases {
+		p.judge(lease)
+	}
+	p.Evacuation.Spec.Except = sorted(p.Evacuation.Spec.Except)
+	return p, nil
+}
+
+// readLeaders returns the Leases in scope whose holders seem alive, and finds their pods.
+func (p *Plan) readLeaders(ctx context.Context) ([]*coordinationv1.Lease, error) {
+	list, err := p.clients.Leases.List(ctx, "", metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease})
+	if err != nil {
+		return nil, leaseclient.Explain(err, "list", "", "")
+	}
+	var leases []*coordinationv1.Lease
+	for i := range list.Items {
+		lease := &list.Items[i]
+		// The margin is for a leader whose clock is slow, or that is in trouble already.
+		if leasekind.Of(lease) == leasekind.Election && leasekind.Holder(lease) != "" && inScope(p.Evacuation, lease) &&
+			lease.Spec.RenewTime != nil && p.clients.Now().Sub(lease.Spec.RenewTime.Time) < leasekind.Duration(lease)+time.Minute {
+			leases = append(leases, lease)
+		}
+	}
+	slices.SortFunc(leases, func(a, b *coordinationv1.Lease) int { return cmp.Compare(leaseName(a), leaseName(b)) })
+	return leases, kube.Explain(p.places.ReadHolders(ctx, p.clients.Core, "", leases), "get", "pods")
+}
+
+func (p *Plan) readSiblings(ctx context.Context, leases []*coordinationv1.Lease) error {
+	read := map[string]bool{}
+	for _, lease := range leases {
+		if !read[lease.Namespace] && Inside(p.Evacuation, p.places.Of(lease)) {
+			read[lease.Namespace] = true
+			if err := p.places.ReadPods(ctx, p.clients.Core, lease.Namespace, nil); err != nil {
+				return kube.Explain(err, "list", "pods")
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Plan) judge(lease *coordinationv1.Lease) {
+	place, e := p.places.Of(lease), p.Evacuation
+	leader := Leader{Lease: leaseName(lease), Holder: leasekind.Holder(lease), Node: place.Node, Fate: Stays, held: lease}
+	// A static pod, such as the scheduler's, goes by its node's name in its identity.
+	pod := p.places.Pods[types.NamespacedName{Namespace: lease.Namespace, Name: cmp.Or(place.Pod, lease.Name+"-"+place.Node)}]
+
+	switch inside := Inside(e, place); {
+	case !inside && place.Node == "" && (place.Zone == "" || e.Spec.Zone == ""):
+		leader.Fate, leader.Why = Unplaced, "no pod or node goes by its identity; it still moves if its token is of a node inside"
+	case !inside:
+		p.Outside++
+		return
+	case StandingOf(e, lease) == LeftAlone:
+		leader.Why = "it is in the list of exceptions"
+	case StandingOf(e, lease) == LastResort:
+		leader.Why = "nobody outside took it, so it is kept as a last resort"
+	case pod != nil && !p.hasSiblingOutside(pod):
+		leader.Why = "it has no running sibling pod outside"
+		e.Spec.Except = append(e.Spec.Except, leader.Lease)
+	case pod == nil:
+		leader.Fate, leader.Why = Moves, "its pod is not known, so neither is whether it has a standby"
+	default:
+		leader.Fate = Moves
+	}
+	p.Leaders = append(p.Leaders, leader)
+}
+
+func (p *Plan) barred(place placement.Place) bool {
+	return slices.ContainsFunc(p.barring, func(e *v1alpha1.Evacuation) bool { return Inside(e, place) })
+}
+
+func (p *Plan) hasSiblingOutside(pod *corev1.Pod) bool {
+	for _, other := range p.places.Pods {
+		if other.Namespace == pod.Namespace && other.Status.Phase == corev1.PodRunning && other.DeletionTimestamp == nil &&
+			siblings(pod, other) && !p.barred(placement.Place{Node: other.Spec.NodeName, Zone: p.places.Zones[other.Spec.NodeName]}) {
+			return true
+		}
+	}
+	return false
+}
+
+// ownLabels tell the replicas, or the revisions, of one workload apart.
+var ownLabels = []string{
+	"pod-template-hash", "controller-revision-hash", "pod-template-generation", "statefulset.kubernetes.io/pod-name",
+	"apps.kubernetes.io/pod-index", corev1.LabelTopologyZone, corev1.LabelTopologyRegion,
+}
+
+// siblings have one owner or, as in a rolling update or among static pods, the same labels.
+func siblings(a, b *corev1.Pod) bool {
+	if owner, other := metav1.GetControllerOf(a), metav1.GetControllerOf(b); owner != nil && other != nil && owner.UID == other.UID {
+		return true
+	}
+	shared := func(pod *corev1.Pod) map[string]string {
+		labels := maps.Clone(pod.Labels)
+		maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(ownLabels, key) })
+		return labels
+	}
+	labels := shared(a)
+	return len(labels) > 0 && maps.Equal(labels, shared(b))
+}

@@ -1,0 +1,147 @@
+package evacuation
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/kube"
+	"github.com/tenure/tenure/internal/placement"
+)
+
+// Request names a zone or some nodes. What it leaves empty stays as it is in an evacuation that it extends.
+type Request struct {
+	Zone               string
+	Nodes              []string
+	For, Grace         time.Duration
+	Namespaces, Except []string
+}
+
+var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
+
+func (r Request) name() string {
+	kind, subject := "zone", r.Zone
+	if r.Zone == "" {
+		kind, subject = "node", strings.Join(sorted(r.Nodes), " ")
+	}
+	plain := strings.Trim(notInNames.ReplaceAllString(strings.ToLower(subject[:min(len(subject), 50)]), "-"), "-")
+	if plain != subject {
+		return fmt.Sprintf("%s-%s-%.4x", kind, plain, sha256.Sum256([]byte(subject)))
+	}
+	return kind + "-" + plain
+}
+
+func (r Request) matches(e *v1alpha1.Evacuation) bool {
+	return e.Spec.Zone == r.Zone && (r.Zone != "" || slices.Equal(sorted(e.Spec.Nodes), sorted(r.Nodes)))
+}
+
+func sorted(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+// resolve fills in the nodes. It fails rather than evacuate nothing.
+func (r Request) resolve(spec *v1alpha1.EvacuationSpec, places *placement.Map) error {
+	spec.Zone, spec.Nodes, spec.Hostnames, spec.Elsewhere = r.Zone, sorted(r.Nodes), nil, nil
+	for _, node := range r.Nodes {
+		if _, known := places.Zones[node]; !known {
+			return fmt.Errorf("there is no node %q, so nothing was evacuated; `kubectl get nodes` lists them", node)
+		}
+	}
+	for _, node := range slices.Sorted(maps.Keys(places.Zones)) {
+		if r.Zone != "" && places.Zones[node] == r.Zone {
+			spec.Nodes = append(spec.Nodes, node)
+		}
+	}
+	if len(spec.Nodes) == 0 {
+		zones := slices.DeleteFunc(sorted(slices.Collect(maps.Values(places.Zones))), func(zone string) bool { return zone == "" })
+		if len(zones) == 0 {
+			return fmt.Errorf("no node has the label topology.kubernetes.io/zone, so there is no zone %q to evacuate; name the nodes with --node", r.Zone)
+		}
+		return fmt.Errorf("no node is in the zone %q, so nothing was evacuated; the zones are %s", r.Zone, strings.Join(zones, ", "))
+	}
+	for _, host := range places.Hosts() {
+		node := places.NodeNamed(host)
+		if _, inside := slices.BinarySearch(spec.Nodes, node); inside && host != node {
+			spec.Hostnames = append(spec.Hostnames, host)
+		} else if !inside && r.Zone != "" {
+			spec.Elsewhere = append(spec.Elsewhere, host)
+		}
+	}
+	return nil
+}
+
+// draft returns the Evacuation to store: a new one, or the one in force with the request applied.
+func (r Request) draft(existing []v1alpha1.Evacuation, places *placement.Map, now time.Time) (next, before *v1alpha1.Evacuation, err error) {
+	next = &v1alpha1.Evacuation{ObjectMeta: metav1.ObjectMeta{Name: r.name()}}
+	for i := range existing {
+		if e := &existing[i]; r.matches(e) {
+			before, next = e, e.DeepCopy()
+		}
+	}
+	if before != nil && !Active(before, now) {
+		next.Spec = v1alpha1.EvacuationSpec{}
+	}
+	spec := &next.Spec
+	if err := r.resolve(spec, places); err != nil {
+		return nil, nil, err
+	}
+	// Running it again extends, and never shortens.
+	if until := now.Add(r.For + time.Second).Truncate(time.Second); until.After(spec.Until.Time) {
+		spec.Until = metav1.NewTime(until)
+	}
+	if r.Grace != 0 {
+		spec.GracePeriod = &metav1.Duration{Duration: r.Grace}
+	}
+	if len(r.Namespaces) > 0 {
+		spec.Namespaces = sorted(r.Namespaces)
+	}
+	spec.Except = sorted(append(spec.Except, r.Except...))
+
+	// A holder that is newly covered would otherwise count as a last resort.
+	if before == nil || !Active(before, now) || !slices.Equal(spec.Namespaces, before.Spec.Namespaces) ||
+		slices.ContainsFunc(spec.Nodes, func(node string) bool { return !Inside(before, placement.Place{Node: node}) }) {
+		spec.Since = &metav1.Time{Time: now.Add(time.Second).Truncate(time.Second)}
+	}
+	return next, before, nil
+}
+
+// End deletes the evacuations of exactly this zone or these nodes, and returns their names.
+func (r Request) End(ctx context.Context, clients *kube.Clients, dryRun bool) (ended []string, err error) {
+	existing, err := List(ctx, clients)
+	if err != nil {
+		return nil, err
+	}
+	var others []string
+	for _, e := range existing {
+		if !r.matches(&e) {
+			others = append(others, Describe(&e))
+			continue
+		}
+		if !dryRun {
+			if err := clients.Tenure.Delete(ctx, &e); client.IgnoreNotFound(err) != nil {
+				return ended, explain(err, "delete")
+			}
+		}
+		ended = append(ended, e.Name)
+	}
+	// A slip of the keyboard must not look like an end.
+	if len(ended) == 0 && len(others) > 0 {
+		return nil, fmt.Errorf("there is no such evacuation; those that exist are of %s", strings.Join(others, "; "))
+	}
+	return ended, nil
+}
+
+// Describe says what it bars.
+func Describe(e *v1alpha1.Evacuation) string {
+	if e.Spec.Zone != "" {
+		return "zone " + e.Spec.Zone
+	}
+	return "node " + strings.Join(e.Spec.Nodes, ", ")
+}
