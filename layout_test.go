@@ -15,10 +15,13 @@ func TestPackagesLinkOnlyWhatTheyShould(t *testing.T) {
 		module + "internal/lab", module + "internal/cli",
 	}
 	for pkg, forbidden := range map[string][]string{
-		"./election":     notForLibraries,
-		"./heartbeat":    notForLibraries,
-		"./api/v1alpha1": append([]string{"k8s.io/client-go"}, notForLibraries...),
-		"./cmd/tenure":   {module + "internal/lab", module + "internal/sim", "sigs.k8s.io/controller-runtime/pkg/envtest"},
+		"./election":             notForLibraries,
+		"./election/clientgo":    notForLibraries,
+		"./election/options":     notForLibraries,
+		"./election/ctrlruntime": {module + "internal/lab", module + "internal/cli", "github.com/spf13/cobra"},
+		"./heartbeat":            notForLibraries,
+		"./api/v1alpha1":         append([]string{"k8s.io/client-go"}, notForLibraries...),
+		"./cmd/tenure":           {module + "internal/lab", module + "internal/sim", "sigs.k8s.io/controller-runtime/pkg/envtest"},
 	} {
 		for dependency := range strings.Lines(goList(t, "-deps", pkg)) {
 			for _, prefix := range forbidden {

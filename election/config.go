@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenure/tenure/internal/candidate"
 	"github.com/tenure/tenure/internal/leaseconfig"
+	"github.com/tenure/tenure/internal/legacylock"
 )
 
 // Config describes one candidate. Only Namespace and Name are required.
@@ -46,6 +47,13 @@ type Config struct {
 	// client-go releases without waiting for its work. The default is RetryPeriod.
 	ForeignReleaseWait time.Duration
 
+	// MigrateFrom is "endpoints" or "configmaps", for the one release that moves a program off that lock.
+	// The candidate takes the object of the Lease's name first, and leads only while it holds both. It
+	// needs the same rights on that object as on the Lease.
+	MigrateFrom string
+	// SkipRelease leaves the Lease to expire, for work that may leave something running when it returns.
+	SkipRelease bool
+
 	// Logger defaults to the one in the context given to Run, or else klog's.
 	Logger logr.Logger
 	// OnHolder is called whenever the Lease is seen to pass to a new term or to nobody. Calls to it
@@ -76,10 +84,17 @@ type Metrics struct {
 
 const shortestRetryPeriod = 10 * time.Millisecond
 
+// Validate reports every field that is wrong, as New does.
+func (c Config) Validate() error {
+	_, err := c.resolve()
+	return err
+}
+
 // resolve fills in the defaults, and reports every field that is wrong.
 func (c Config) resolve() (candidate.Config, error) {
 	r := candidate.Config{
 		Namespace: c.Namespace, Name: c.Name, Identity: c.Identity, Labels: maps.Clone(c.Labels),
+		SkipRelease: c.SkipRelease, NeedsPermit: c.MigrateFrom != "",
 		Process:       string(uuid.NewUUID()),
 		Seed:          rand.Uint64(), //nolint:gosec // It only spreads retries.
 		LeaseDuration: cmp.Or(c.LeaseDuration, candidate.DefaultLeaseDuration),
@@ -104,6 +119,9 @@ func (c Config) resolve() (candidate.Config, error) {
 	if r.RetryPeriod < shortestRetryPeriod || r.RetryPeriod.Seconds()*1.2 >= r.RenewDeadline.Seconds() {
 		check.Fail("RetryPeriod", "is %v; it must be at least %v, and below the renew deadline (%v) divided by 1.2, so that a renewal has time to land",
 			r.RetryPeriod, shortestRetryPeriod, r.RenewDeadline)
+	}
+	if c.MigrateFrom != "" && legacylock.Kinds[c.MigrateFrom] == "" {
+		check.Fail("MigrateFrom", "is %.40q; name the kind of object that the old lock is on: endpoints or configmaps", c.MigrateFrom)
 	}
 	check.Wait("DrainTimeout", c.DrainTimeout)
 	check.Wait("ForeignSilenceWait", c.ForeignSilenceWait)

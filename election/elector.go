@@ -20,7 +20,9 @@ import (
 type Elector struct {
 	config   Config
 	resolved candidate.Config
-	client   *leaseclient.Client
+	client   store
+	// legacy competes for the old lock, under MigrateFrom.
+	legacy *Elector
 	// callbacks outlives a run, so that the user's functions never run concurrently.
 	callbacks serial.Queue
 
@@ -46,7 +48,18 @@ func New(restConfig *rest.Config, config Config) (*Elector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Elector{config: config, resolved: resolved, client: client, state: candidate.New(resolved)}, nil
+	e := &Elector{config: config, resolved: resolved, client: client, state: candidate.New(resolved)}
+	if config.MigrateFrom != "" {
+		if client, err = leaseclient.New(restConfig); err != nil {
+			return nil, err
+		}
+		resolved.Labels, resolved.NeedsPermit = nil, false
+		e.legacy = &Elector{
+			config: Config{Logger: config.Logger}, resolved: resolved, state: candidate.New(resolved),
+			client: &leaseclient.Legacy{Client: client, Resource: config.MigrateFrom},
+		}
+	}
+	return e, nil
 }
 
 // Run competes for the Lease, and calls work once for each term that it wins. The work must return
@@ -75,6 +88,9 @@ func (e *Elector) Run(ctx context.Context, work func(ctx context.Context, term *
 	}
 	if ctx.Err() != nil {
 		return nil
+	}
+	if e.legacy != nil {
+		return runBridged(ctx, newRun(ctx, e, work))
 	}
 	return newRun(ctx, e, work).loop()
 }

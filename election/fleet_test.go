@@ -16,7 +16,12 @@ import (
 )
 
 var programs = sync.OnceValues(func() (fleet.Programs, error) {
-	return fleet.Build(context.Background(), assets.Finder{Progress: io.Discard}, assets.Race)
+	finder := assets.Finder{Progress: io.Discard}
+	built, err := fleet.Build(context.Background(), finder, assets.Race)
+	if err == nil {
+		built.Old, err = finder.Build(context.Background(), "election/testdata/oldclient", assets.Static)
+	}
+	return built, err
 })
 
 func newFleet(t *testing.T, cluster *lab.Cluster, timings fleet.Timings) *fleet.Fleet {

@@ -26,6 +26,7 @@ const flushTimeout = 500 * time.Millisecond
 type reporter struct {
 	*Elector
 	log          logr.Logger
+	quiet        bool
 	logs, events serial.Queue
 	failures     leaseclient.FailureLog
 
@@ -36,6 +37,10 @@ type reporter struct {
 func newReporter(ctx context.Context, e *Elector) *reporter {
 	log := leaseconfig.Logger(ctx, e.config.Logger)
 	r := &reporter{Elector: e, log: log.WithValues("lease", e.leaseName(), "identity", e.Identity())}
+	if legacy, is := e.client.(*leaseclient.Legacy); is {
+		// Holding the legacy lock is not leading, so only its failures are news.
+		r.log, r.quiet = r.log.WithValues("legacyLock", legacy.Resource), true
+	}
 	r.ctx, r.cancel = context.WithCancel(leaseclient.Quiet(context.WithoutCancel(ctx), r.log))
 	return r
 }
@@ -55,7 +60,11 @@ func (r *reporter) close(flush bool) {
 }
 
 func (r *reporter) info(message string, keysAndValues ...any) {
-	r.logs.Go(func() { r.log.Info(message, keysAndValues...) })
+	log := r.log
+	if r.quiet {
+		log = log.V(2)
+	}
+	r.logs.Go(func() { log.Info(message, keysAndValues...) })
 }
 
 func (r *reporter) started() { r.info("Competing for the Lease") }
@@ -96,7 +105,7 @@ func (r *reporter) holderChanged(holder Holder) {
 
 func (r *reporter) request(verb string, took time.Duration, err error) {
 	if err != nil {
-		err = leaseclient.Explain(err, verb, r.resolved.Namespace, r.resolved.Name)
+		err = r.client.Explain(err, verb, r.resolved.Namespace, r.resolved.Name)
 		r.logs.Go(func() { r.failures.Log(r.log, verb, err) })
 	}
 	if observe := r.config.Metrics.Request; observe != nil {
@@ -122,6 +131,9 @@ func (r *reporter) notice(notice candidate.Notice, lease types.UID) {
 
 // event words its message as client-go does, which dashboards expect.
 func (r *reporter) event(lease types.UID, eventType, what string) {
+	if r.quiet {
+		return
+	}
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{

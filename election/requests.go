@@ -2,9 +2,11 @@ package election
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -12,6 +14,17 @@ import (
 	"github.com/tenure/tenure/internal/candidate"
 	"github.com/tenure/tenure/internal/leaseclient"
 )
+
+// store is where the lock is kept: in a Lease, or on a legacy object that is presented as one.
+type store interface {
+	Get(ctx context.Context, namespace, name string) (*coordinationv1.Lease, error)
+	Create(context.Context, *coordinationv1.Lease) (*coordinationv1.Lease, error)
+	Update(context.Context, *coordinationv1.Lease) (*coordinationv1.Lease, error)
+	Watch(ctx context.Context, namespace string, options metav1.ListOptions, opened func(), changed func(*coordinationv1.Lease, bool)) error
+	CreateEvent(context.Context, *corev1.Event) error
+	Explain(err error, verb, namespace, name string) error
+	Reconnect()
+}
 
 func (r *run) deliver(event candidate.Event) {
 	select {
@@ -37,6 +50,9 @@ func (r *run) send(request candidate.Request) {
 		}
 		r.report.request(string(request.Verb), time.Since(start), err)
 		r.deliver(reply)
+		if reply.Result == candidate.Barred && r.term.Load() == nil {
+			r.bridge.standBack()
+		}
 	}()
 }
 
@@ -85,7 +101,7 @@ func resultOf(err error) candidate.Result {
 		return candidate.Conflict
 	case leaseclient.IsEvacuated(err):
 		return candidate.Barred
-	case leaseclient.IsRefusal(err):
+	case leaseclient.IsRefusal(err) || errors.Is(err, leaseclient.ErrDamaged):
 		return candidate.Refused
 	default:
 		return candidate.Unreachable

@@ -16,6 +16,8 @@ type run struct {
 	ctx    context.Context
 	work   func(context.Context, *Term) error
 	report *reporter
+	// bridge is nil without MigrateFrom.
+	bridge *bridge
 
 	events   chan candidate.Event
 	returned chan error
@@ -102,10 +104,15 @@ func (r *run) step(event candidate.Event) {
 
 func (r *run) begin(begin candidate.Begin) {
 	term := newTerm(r.ctx, begin)
+	leave := func() {}
+	if r.bridge != nil {
+		leave = r.bridge.enter(term)
+	}
 	r.term.Store(term)
 	r.report.termStarted(begin.Token, r.state.UID())
 	go func() {
 		err := errors.New("the work's goroutine exited without returning")
+		defer leave()
 		defer func() { r.returned <- err }()
 		if term.Valid() { // The process may have been paused since the term was won.
 			err = r.work(term.work, term)
@@ -135,6 +142,9 @@ func (r *run) workReturned(err error) {
 		r.step(candidate.WorkReturned{})
 	}
 	r.term.Store(nil)
+	if errors.Is(cause, ErrHandoff) || errors.Is(cause, ErrEvacuated) {
+		r.bridge.standBack()
+	}
 }
 
 // isCancellation reports whether err only repeats that the work's context ended, for that cause.

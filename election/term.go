@@ -2,6 +2,7 @@ package election
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 // Term is one unbroken spell of leadership. Its methods are safe for concurrent use.
 type Term struct {
 	token int64
+	// guard is the term on the legacy lock, if this one rests on it.
+	guard *Term
 	// valid ends with the term. work, the work's own context, can end earlier, to drain.
 	valid, work            context.Context
 	invalidate, cancelWork context.CancelCauseFunc
@@ -25,8 +28,17 @@ type Term struct {
 func newTerm(parent context.Context, begin candidate.Begin) *Term {
 	t := &Term{token: begin.Token, deadlines: begin.Deadlines}
 	t.valid, t.invalidate = context.WithCancelCause(context.WithoutCancel(parent))
-	t.work, t.cancelWork = context.WithCancelCause(t.valid)
+	t.work, t.cancelWork = context.WithCancelCause(context.WithValue(t.valid, termKey{}, t))
 	return t
+}
+
+type termKey struct{}
+
+// TermFrom returns the term whose work was given this context, or one derived from it, and otherwise nil.
+// It is how a reconciler, or a client-go callback, gets its token.
+func TermFrom(ctx context.Context) *Term {
+	term, _ := ctx.Value(termKey{}).(*Term)
+	return term
 }
 
 // Token is greater than that of every earlier term on this Lease. Send it with each write to storage
@@ -49,11 +61,15 @@ func (t *Term) StopBy() time.Time {
 	defer t.mu.Unlock()
 	// In this order, a pause between the two readings makes the answer early and not late.
 	now := time.Now()
-	return now.Add(t.deadlines.StopBy.Sub(clock.Now()))
+	stopBy := now.Add(t.deadlines.StopBy.Sub(clock.Now()))
+	if t.guard != nil {
+		return slices.MinFunc([]time.Time{stopBy, t.guard.StopBy()}, time.Time.Compare)
+	}
+	return stopBy
 }
 
 func (t *Term) checkClock() bool {
-	if clock.Now() >= t.deadlines.ValidUntil {
+	if clock.Now() >= t.deadlines.ValidUntil || t.guard != nil && !t.guard.Valid() {
 		t.invalidate(ErrExpired)
 	}
 	return t.valid.Err() == nil

@@ -22,6 +22,10 @@ type Config struct {
 	LeaseDuration, RenewDeadline, RetryPeriod time.Duration
 	DrainTimeout                              time.Duration
 	ForeignSilenceWait, ForeignReleaseWait    time.Duration
+
+	SkipRelease bool
+	// NeedsPermit has the candidate hold the Lease only between a Permit that is granted and one that is not.
+	NeedsPermit bool
 }
 
 // Margin is how long before the Lease can pass the work must have returned. It absorbs clock drift
@@ -42,5 +46,5 @@ func (c *Config) releaseTimeout() time.Duration { return c.RenewDeadline / 2 }
 // recreateHeadStart lets a holder without a watch find its Lease gone and recreate it.
 func (c *Config) recreateHeadStart() time.Duration { return 2 * c.RetryPeriod }
 
-// standBack outlasts the slowest poll of a client-go standby, which is 2.2 retry periods.
-func (c *Config) standBack() time.Duration { return c.RetryPeriod * 5 / 2 }
+// StandBack is how long a holder leaves a Lease that it gave up to the others. It outlasts the slowest poll of a client-go standby, which is 2.2 retry periods.
+func (c *Config) StandBack() time.Duration { return c.RetryPeriod * 5 / 2 }

@@ -28,6 +28,8 @@ type (
 	WorkReturned struct{}
 	// Lapsed says that the work read the clock and found its term over before the machine did.
 	Lapsed struct{}
+	// Permit says whether a candidate that needs one may hold the Lease.
+	Permit struct{ Granted bool }
 	// Reply is the result of a Request, however late.
 	Reply struct {
 		Request Request
@@ -168,6 +170,7 @@ func (Tick) event()         {}
 func (Stop) event()         {}
 func (WorkReturned) event() {}
 func (Lapsed) event()       {}
+func (Permit) event()       {}
 func (Reply) event()        {}
 func (WatchOpened) event()  {}
 func (Watched) event()      {}

@@ -21,7 +21,7 @@ func (m *machine) standBy() {
 	case !m.ready():
 	case m.link.mustRead:
 		m.send(Request{Verb: Get})
-	case m.due(m.takeAt()):
+	case !m.withheld && m.due(m.takeAt()):
 		m.claim()
 	case !m.view.absent && m.mustTellTwin():
 		m.store(m.notedForTwin())
@@ -59,7 +59,9 @@ func (m *machine) quietLimit() time.Duration {
 }
 
 func (m *machine) startRelease() {
-	m.releaseBy, m.link.retryAt = m.now.Add(m.cfg.releaseTimeout()), 0
+	if !m.cfg.SkipRelease {
+		m.releaseBy, m.link.retryAt = m.now.Add(m.cfg.releaseTimeout()), 0
+	}
 }
 
 // release takes the next step in giving up the Lease, and reports whether there are no more.

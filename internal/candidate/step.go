@@ -16,6 +16,8 @@ type State struct {
 	term term
 
 	running bool
+	// withheld says that the candidate needs a Permit, and has none.
+	withheld bool
 	// leaving is set once the run is to finish, as soon as the work has returned and the Lease is released.
 	leaving Cause
 	// releaseBy is when to give up on a release, or zero when none is due.
@@ -79,6 +81,7 @@ func Step(s State, e Event, now Time) (State, []Action) {
 
 func (m *machine) start() {
 	m.running, m.leaving, m.releaseBy = true, noCause, 0
+	m.withheld = m.cfg.NeedsPermit
 	m.link = link{lastID: m.link.lastID, mustRead: true}
 }
 
@@ -92,6 +95,8 @@ func (m *machine) handle(e Event) {
 		if m.term.holding() {
 			m.endTerm(Expired)
 		}
+	case Permit:
+		m.permit(e.Granted)
 	case Reply:
 		m.reply(e)
 	case WatchOpened:

@@ -129,7 +129,7 @@ func (m *machine) judgeOwnTerm() {
 
 func (m *machine) acknowledge(w write) {
 	t := &m.term
-	if t.phase == ended || t.phase == standby && m.leaving != noCause {
+	if t.phase == ended || t.phase == standby && (m.leaving != noCause || m.withheld) {
 		return
 	}
 	t.Deadlines = m.deadlines(w)
@@ -155,6 +155,14 @@ func (m *machine) publishDeadlines() {
 	m.do(m.term.Deadlines)
 }
 
+// permit ends the term when it is withdrawn. The Lease itself is still good, so it is released once the work has returned.
+func (m *machine) permit(granted bool) {
+	if m.withheld = !granted; m.withheld && m.term.holding() {
+		m.term.drainCause = max(m.term.drainCause, Expired)
+		m.endTerm(Expired)
+	}
+}
+
 // barred deals with an evacuation's refusal, and returns how long to wait before the next write. A drain goes on
 // trying to renew, since the evacuation may end first; otherwise the term runs out and bounds it.
 func (m *machine) barred() time.Duration {
@@ -168,7 +176,7 @@ func (m *machine) barred() time.Duration {
 			m.keptOut = true
 			m.do(KeptOut)
 		}
-		return m.cfg.standBack()
+		return m.cfg.StandBack()
 	case draining, ended:
 	}
 	return m.cfg.RetryPeriod
@@ -219,7 +227,7 @@ func (m *machine) workReturned() {
 	}
 	m.closeTerm()
 	if t.drainCause == HandedOff || t.drainCause == Evacuated {
-		m.standBackUntil = m.now.Add(m.cfg.standBack())
+		m.standBackUntil = m.now.Add(m.cfg.StandBack())
 	}
 	if m.leaving != noCause || t.drainCause != noCause {
 		m.startRelease()

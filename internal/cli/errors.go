@@ -14,6 +14,7 @@ const (
 	exitFailed        = 1
 	exitUsage         = 2
 	exitIncomplete    = 3
+	exitFindings      = 4
 	exitCannotExecute = 126
 	exitNotFound      = 127
 )

@@ -20,12 +20,13 @@ import (
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/candidate"
 	"github.com/tenure/tenure/internal/leaderhttp"
+	"github.com/tenure/tenure/internal/legacylock"
 	"github.com/tenure/tenure/internal/supervise"
 )
 
 type runCommand struct {
-	config            election.Config
-	httpAddress, node string
+	config                  election.Config
+	httpAddress, node, lock string
 }
 
 func newRun(cluster cluster) *cobra.Command {
@@ -67,6 +68,8 @@ Rights: get, create, update and watch on leases.coordination.k8s.io; optionally 
 		flags.Var(durationFlag{target}, electionFlagFor[field], usage)
 	}
 	bindTimings(flags, &r.config)
+	flags.StringVar(&r.lock, "leader-elect-resource-lock", "leases", "Kind of lock; only leases is left")
+	flags.StringVar(&r.config.MigrateFrom, "migrate-from", "", "For one release, also hold the old lock on endpoints or configmaps")
 	duration(&r.config.DrainTimeout, "DrainTimeout", "How long the program may take to stop before it is killed (default 4 lease durations)")
 	duration(&r.config.ForeignSilenceWait, "ForeignSilenceWait", "How long to wait for a silent holder that is not Tenure (default 23s at the default timings)")
 	duration(&r.config.ForeignReleaseWait, "ForeignReleaseWait", "How long to wait after a release by a holder that is not Tenure (default the retry period)")
@@ -82,6 +85,9 @@ func (r *runCommand) run(ctx context.Context, cluster cluster, program []string)
 
 	if r.config.Name == "" {
 		return usageErrorf("--lease is required: name the Lease that the replicas compete for")
+	}
+	if refusal := legacylock.Refusal(r.lock); refusal != "" {
+		return usageErrorf("--leader-elect-resource-lock %s", refusal)
 	}
 	if err := checkProgram(program[0]); err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 var electionFlagFor = map[string]string{
 	"Namespace": "namespace", "Name": "lease", "Identity": "identity", "Labels": "label",
 	"LeaseDuration": "leader-elect-lease-duration", "RenewDeadline": "leader-elect-renew-deadline",
-	"RetryPeriod": "leader-elect-retry-period", "DrainTimeout": "drain-timeout",
+	"RetryPeriod": "leader-elect-retry-period", "DrainTimeout": "drain-timeout", "MigrateFrom": "migrate-from",
 	"ForeignSilenceWait": "foreign-silence-wait", "ForeignReleaseWait": "foreign-release-wait",
 }
 

@@ -3,14 +3,12 @@ package evacuation
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/kube"
@@ -128,8 +126,7 @@ func (p *Plan) readSiblings(ctx context.Context, leases []*coordinationv1.Lease)
 func (p *Plan) judge(lease *coordinationv1.Lease) {
 	place, e := p.places.Of(lease), p.Evacuation
 	leader := Leader{Lease: leaseName(lease), Holder: leasekind.Holder(lease), Node: place.Node, Fate: Stays, held: lease}
-	// A static pod, such as the scheduler's, goes by its node's name in its identity.
-	pod := p.places.Pods[types.NamespacedName{Namespace: lease.Namespace, Name: cmp.Or(place.Pod, lease.Name+"-"+place.Node)}]
+	pod := p.places.PodOf(lease)
 
 	switch inside := Inside(e, place); {
 	case !inside && place.Node == "" && (place.Zone == "" || e.Spec.Zone == ""):
@@ -157,31 +154,7 @@ func (p *Plan) barred(place placement.Place) bool {
 }
 
 func (p *Plan) hasSiblingOutside(pod *corev1.Pod) bool {
-	for _, other := range p.places.Pods {
-		if other.Namespace == pod.Namespace && other.Status.Phase == corev1.PodRunning && other.DeletionTimestamp == nil &&
-			siblings(pod, other) && !p.barred(placement.Place{Node: other.Spec.NodeName, Zone: p.places.Zones[other.Spec.NodeName]}) {
-			return true
-		}
-	}
-	return false
-}
-
-// ownLabels tell the replicas, or the revisions, of one workload apart.
-var ownLabels = []string{
-	"pod-template-hash", "controller-revision-hash", "pod-template-generation", "statefulset.kubernetes.io/pod-name",
-	"apps.kubernetes.io/pod-index", corev1.LabelTopologyZone, corev1.LabelTopologyRegion,
-}
-
-// siblings have one owner or, as in a rolling update or among static pods, the same labels.
-func siblings(a, b *corev1.Pod) bool {
-	if owner, other := metav1.GetControllerOf(a), metav1.GetControllerOf(b); owner != nil && other != nil && owner.UID == other.UID {
-		return true
-	}
-	shared := func(pod *corev1.Pod) map[string]string {
-		labels := maps.Clone(pod.Labels)
-		maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(ownLabels, key) })
-		return labels
-	}
-	labels := shared(a)
-	return len(labels) > 0 && maps.Equal(labels, shared(b))
+	return slices.ContainsFunc(p.places.Siblings(pod), func(sibling *corev1.Pod) bool {
+		return !p.barred(placement.Place{Node: sibling.Spec.NodeName, Zone: p.places.Zones[sibling.Spec.NodeName]})
+	})
 }

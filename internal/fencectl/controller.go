@@ -51,6 +51,9 @@ func FindController(ctx context.Context, clients *kube.Clients, namespace string
 	return Controller{}, leaseclient.Explain(err, "get", guess, fence.ControllerLease)
 }
 
+// Namespace is where it runs.
+func (c Controller) Namespace() string { return c.lease.Namespace }
+
 // Running fails if no replica seems to lead.
 func (c Controller) Running() error {
 	renewed := c.lease.Spec.RenewTime

@@ -30,6 +30,12 @@ import (
 func TestWholeClusterFaults(t *testing.T) {
 	r := private(t)
 	t.Parallel()
+	t.Run("nothing is in force yet", func(t *testing.T) {
+		s := sceneIn(t, r, 1, quickMachine())
+		labtest.Check(t, r.Client.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), "tenure-evacuation", metav1.DeleteOptions{}))
+		s.tenure(4, "doctor", "none is leading", "an Evacuation moves nothing", "no policy protects "+s.victim.Name)
+		s.tenure(1, "fence node --yes "+s.victim.Name, "found no controller")
+	})
 	flags := append(fleet.Short().Flags(), "--keep-records=1")
 	for range 2 {
 		labtest.Must(r.StartController(t.Context(), nil, flags...))(t)
@@ -69,6 +75,7 @@ func TestWholeClusterFaults(t *testing.T) {
 		}
 		s.tenure(0, "fence pause", "paused for all nodes")
 		s.awaitBrake(s.victim, fence.BrakePaused)
+		s.tenure(4, "doctor", "(OpenFence)", "an uninstall would strand", "(UnsafeTiming)", "fencing is paused for all nodes")
 		s.tenure(0, "status", "Paused: fencing is paused for all nodes")
 		for _, m := range s.Machines[:3] {
 			m.CutOff(false)

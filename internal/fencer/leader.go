@@ -25,7 +25,6 @@ import (
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/device"
 	"github.com/tenure/tenure/internal/fence"
-	"github.com/tenure/tenure/internal/leaderrun"
 	"github.com/tenure/tenure/internal/leaseclient"
 )
 
@@ -135,7 +134,7 @@ func (l *leader) tick(ctx context.Context) {
 }
 
 func (l *leader) run(ctx context.Context) error {
-	l.since, l.term, l.tasks.ctx = clock.Now(), leaderrun.TermFrom(ctx), ctx
+	l.since, l.term, l.tasks.ctx = clock.Now(), election.TermFrom(ctx), ctx
 	defer l.metrics.stoppedLeading()
 	defer l.tasks.wait()
 

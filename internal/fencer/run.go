@@ -29,8 +29,8 @@ import (
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/election/ctrlruntime"
 	"github.com/tenure/tenure/internal/device"
-	"github.com/tenure/tenure/internal/leaderrun"
 	"github.com/tenure/tenure/internal/pause"
 )
 
@@ -67,7 +67,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options, alongsid
 
 	resolver := &device.Resolver{AgentDir: options.AgentDir}
 	var s *survey
-	err := leaderrun.Run(ctx, restConfig, managerOptions, options.Election, func(mgr manager.Manager) (err error) {
+	err := ctrlruntime.Run(ctx, restConfig, managerOptions, options.Election, func(mgr manager.Manager) (err error) {
 		if s == nil {
 			if s, err = newSurvey(ctx, mgr, restConfig, options); err != nil {
 				return err

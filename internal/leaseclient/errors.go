@@ -8,12 +8,15 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/tenure/tenure/internal/legacylock"
 )
 
 // IsLeaseMissing tells a missing Lease from the other things that answer 404: a missing namespace,
 // or a server that is not the API server.
 func IsLeaseMissing(err error) bool {
-	return missingKind(err) == "leases" && !apierrors.IsUnexpectedServerError(err)
+	kind := missingKind(err)
+	return (kind == "leases" || legacylock.Kinds[kind] != "") && !apierrors.IsUnexpectedServerError(err)
 }
 
 func missingKind(err error) string {
@@ -50,21 +53,37 @@ func RetryAfter(err error) time.Duration {
 // Explain adds to a failed request's error what was tried, and what to do about it. The name is empty
 // for a request on many Leases, and the namespace too for one on all.
 func Explain(err error, verb, namespace, name string) error {
+	return explain(err, verb, "Lease", "leases.coordination.k8s.io", namespace, name)
+}
+
+// Explain is the function of that name, for a method that Legacy has too.
+func (*Client) Explain(err error, verb, namespace, name string) error {
+	return Explain(err, verb, namespace, name)
+}
+
+// Explain is the function of that name, for the legacy object.
+func (l *Legacy) Explain(err error, verb, namespace, name string) error {
+	return explain(err, verb, legacylock.Kinds[l.Resource], l.Resource, namespace, name)
+}
+
+func explain(err error, verb, kind, resource, namespace, name string) error {
 	scope := fmt.Sprintf("in the namespace %q", namespace)
 	if namespace == "" {
 		scope = "in all namespaces"
 	}
-	object := "the Lease " + namespace + "/" + name
+	object := "the " + kind + " " + namespace + "/" + name
 	if name == "" {
 		object = "the Leases " + scope
 	}
 
 	var remedy string
 	switch {
+	case errors.Is(err, ErrDamaged):
+		return fmt.Errorf("cannot %s %s: %w", verb, object, err)
 	case missingKind(err) == "namespaces":
 		remedy = fmt.Sprintf("create the namespace %q, or name one that exists", namespace)
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot "+verb+" resource"):
-		remedy = fmt.Sprintf("grant the verb %q on leases.coordination.k8s.io %s", verb, scope)
+		remedy = fmt.Sprintf("grant the verb %q on %s %s", verb, resource, scope)
 	case apierrors.IsUnauthorized(err):
 		remedy = "check the credentials in the kubeconfig, or the pod's service account token"
 	case apierrors.IsTooManyRequests(err):

@@ -41,7 +41,8 @@ func (f Finder) Build(ctx context.Context, pkg string, linking Linking) (string,
 	if linking == Race {
 		cmd.Args, cmd.Env = append(cmd.Args, "-race"), append(cmd.Env, "CGO_ENABLED=1")
 	}
-	cmd.Args = append(cmd.Args, "./"+pkg)
+	// From its own folder, a program can also be a module of its own.
+	cmd.Dir = filepath.Join(root, pkg)
 	defer f.working("Building " + pkg)()
 	_, err = run(cmd)
 	return program, err

@@ -22,6 +22,7 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{name: "handover", run: (*session).handover},
+	{name: "operator", run: (*session).operator},
 	{name: "crash", run: (*session).crash},
 	{name: "requests", run: (*session).requests},
 	{name: "overlap", run: (*session).overlap},

@@ -48,41 +48,56 @@ func anyPhase(ctx context.Context) error {
 	return clock.Sleep(ctx, period/2+rand.N(2*period))
 }
 
-func (s *session) handover(ctx context.Context) error {
+// handovers stops the leader of one fleet of each kind, twenty times in turn.
+func (s *session) handovers(ctx context.Context, kinds ...fleet.Kind) (map[fleet.Kind]figure.Times, error) {
 	const rounds = 20
-	trials, err := s.trials(ctx, 1, 3, fleet.Library, fleet.Wrapped, fleet.ClientGo)
+	trials, err := s.trials(ctx, 1, 3, kinds...)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	times := map[fleet.Kind]figure.Times{}
 	for round := range rounds {
 		s.say("Round %d of %d", round+1, rounds)
 		if err := anyPhase(ctx); err != nil {
-			return err
+			return nil, err
 		}
 		for _, t := range trials {
 			failover, err := t.Fail(ctx, fleet.Stop())
 			if err != nil {
-				return err
+				return nil, err
 			}
-			if failover.Overlap > 0 && t.kind != fleet.ClientGo {
-				return fmt.Errorf("two leaders for %v", failover.Overlap)
+			if failover.Overlap > 0 && failover.Token != 0 {
+				return nil, fmt.Errorf("two leaders for %v", failover.Overlap)
 			}
 			times[t.kind] = append(times[t.kind], failover.Takeover)
 		}
 	}
-	for _, way := range []struct {
-		kind fleet.Kind
-		name string
-	}{{fleet.Library, "library"}, {fleet.Wrapped, "`tenure run`"}} {
-		faster := ratio(times[fleet.ClientGo].Median(), times[way.kind].Median())
-		s.report(row{
-			work:   "SIGTERM to the successor's first work, " + way.name,
-			tenure: times[way.kind].String(), baseline: times[fleet.ClientGo].String(),
-			ratio: fmt.Sprintf("%.0f times faster", faster), target: "20 times faster", met: faster >= 20,
-		})
+	return times, nil
+}
+
+func (s *session) reportSpeedUp(work string, tenure, baseline figure.Times, target float64) {
+	faster := ratio(baseline.Median(), tenure.Median())
+	s.report(row{
+		work: work, tenure: tenure.String(), baseline: baseline.String(),
+		ratio: fmt.Sprintf("%.0f times faster", faster), target: fmt.Sprintf("%.0f times faster", target), met: faster >= target,
+	})
+}
+
+func (s *session) handover(ctx context.Context) error {
+	times, err := s.handovers(ctx, fleet.Library, fleet.Wrapped, fleet.ClientGo)
+	if err == nil {
+		s.reportSpeedUp("SIGTERM to the successor's first work, library", times[fleet.Library], times[fleet.ClientGo], 20)
+		s.reportSpeedUp("SIGTERM to the successor's first work, `tenure run`", times[fleet.Wrapped], times[fleet.ClientGo], 20)
 	}
-	return nil
+	return err
+}
+
+func (s *session) operator(ctx context.Context) error {
+	times, err := s.handovers(ctx, fleet.Operator, fleet.StockOperator)
+	if err == nil {
+		s.reportSpeedUp("SIGTERM to the successor's first reconcile, operator", times[fleet.Operator], times[fleet.StockOperator], 10)
+	}
+	return err
 }
 
 func (s *session) crash(ctx context.Context) error {

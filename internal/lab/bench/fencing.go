@@ -102,10 +102,10 @@ func taintWhenNotReady(ctx context.Context, r *rig.Rig, name string) error {
 }
 
 func (s *session) fence(ctx context.Context) error {
-	stock := death{trials: 5, stock: true, noWitness: true}
+	stock := death{trials: 10, stock: true, noWitness: true}
 	deaths := []death{
-		{work: "hangs, with a witness and Redfish", trials: 5},
-		{work: "hangs, with a witness and `fence_ipmilan`", trials: 5, ipmi: true},
+		{work: "hangs, with a witness and Redfish", trials: 6},
+		{work: "hangs, with a witness and `fence_ipmilan`", trials: 6, ipmi: true},
 		{work: "hangs, without a witness", trials: 3, noWitness: true},
 		{work: "loses power, without a witness", trials: 3, noWitness: true, powerLoss: true},
 	}
@@ -131,7 +131,7 @@ func (s *session) fence(ctx context.Context) error {
 	}
 	s.say("Killing %d nodes, one after another", len(casualties))
 	for _, c := range casualties {
-		if err := clock.Sleep(ctx, rand.N(6*time.Second)); err != nil {
+		if err := clock.Sleep(ctx, rand.N(8*time.Second)); err != nil {
 			return err
 		}
 		dying.Go(func() error { return c.die(ctx, r) })

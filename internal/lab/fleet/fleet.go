@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,13 @@ const (
 	Library  Kind = "Tenure"
 	Wrapped  Kind = "tenure run"
 	ClientGo Kind = "client-go"
+	// Adapted is the client-go program with its import changed.
+	Adapted Kind = "clientgo adapter"
+	// Old is built on a client-go that has the legacy locks.
+	Old Kind = "client-go v0.23"
+	// The two operators work from their first reconcile.
+	Operator      Kind = "ctrlruntime adapter"
+	StockOperator Kind = "controller-runtime"
 )
 
 // Timings are an election's L, D and P.
@@ -53,7 +61,11 @@ func (t Timings) Flags() []string {
 }
 
 // Programs are the paths of the binaries that replicas run.
-type Programs struct{ Replica, Tenure, Worker string }
+type Programs struct {
+	Replica, Tenure, Worker string
+	// Old is not among those that Build builds.
+	Old string
+}
 
 // Build brings the programs up to date.
 func Build(ctx context.Context, finder assets.Finder, linking assets.Linking) (p Programs, err error) {
@@ -72,6 +84,8 @@ type Fleet struct {
 	Namespace string
 	Ledger    ledger.Ledger
 	Replicas  []*Replica
+	// Lock goes into the Spec of the replicas that are added from now on.
+	Lock string
 	// NodeIn, if set, gives each replica a Pod on that node, and the pod's token.
 	NodeIn func(zone string) string
 
@@ -95,7 +109,8 @@ func New(ctx context.Context, cluster *lab.Cluster, programs Programs, timings T
 	if err != nil {
 		return nil, err
 	}
-	account, err := cluster.NewAccount(ctx, namespace, lab.CandidateRules()...)
+	account, err := cluster.NewAccount(ctx, namespace, append(lab.CandidateRules(), lab.CoreRule("serviceaccounts", "list", "watch"),
+		lab.CoreRule("endpoints", "get", "create", "update", "watch"), lab.CoreRule("configmaps", "get", "create", "update"))...)
 	return &Fleet{
 		Namespace: namespace, Ledger: ledger.Ledger(cluster.NewFile("ledger")),
 		cluster: cluster, programs: programs, timings: timings, account: account,
@@ -124,14 +139,14 @@ func (f *Fleet) Add(ctx context.Context, kind Kind, zone string) (*Replica, erro
 	f.Replicas = append(f.Replicas, r)
 
 	competing := "watch"
-	if kind == ClientGo {
+	if kind == ClientGo || kind == StockOperator {
 		competing = "get"
 	}
 	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		if r.Exited() {
 			return false, fmt.Errorf("%s exited:\n%s", r.Name, r.Tail())
 		}
-		return r.Network.LeaseRequests(competing) > 0, nil
+		return r.Network.LeaseRequests(competing) > 0 || kind == Old && strings.Contains(r.Output(), "attempting to acquire"), nil
 	})
 	return r, err
 }
@@ -140,12 +155,16 @@ func (f *Fleet) command(r *Replica, kubeconfig string) *exec.Cmd {
 	if r.Kind == Wrapped {
 		return exec.Command(f.programs.Tenure, slices.Concat(
 			[]string{"run", "--kubeconfig", kubeconfig, "--lease", Lease, "--identity", r.Name, "--label", corev1.LabelTopologyZone + "=" + r.Zone},
-			f.timings.Flags(), []string{"--", f.programs.Worker, string(f.Ledger)})...)
+			f.timings.Flags(), []string{"--migrate-from", f.Lock, "--", f.programs.Worker, string(f.Ledger)})...)
 	}
-	return exec.Command(f.programs.Replica, Spec{
-		Kind: r.Kind, Kubeconfig: kubeconfig, Namespace: f.Namespace, Lease: Lease,
+	program := []string{f.programs.Replica}
+	if r.Kind == Old {
+		program = []string{f.programs.Old, f.programs.Worker}
+	}
+	return exec.Command(program[0], append(program[1:], Spec{
+		Kind: r.Kind, Kubeconfig: kubeconfig, Namespace: f.Namespace, Lease: Lease, Lock: f.Lock,
 		Name: r.Name, Zone: r.Zone, Ledger: f.Ledger, Timings: f.timings,
-	}.Argument())
+	}.Argument())...)
 }
 
 // Populate adds replicas of one kind, in the zones a, b, c and so on, and waits for one to lead.

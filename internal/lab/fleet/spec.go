@@ -14,9 +14,11 @@ import (
 type Spec struct {
 	Kind                         Kind
 	Kubeconfig, Namespace, Lease string
-	Name, Zone                   string
-	Ledger                       ledger.Ledger
-	Timings                      Timings
+	// Lock is an old client's kind of lock, or what Tenure migrates from.
+	Lock       string
+	Name, Zone string
+	Ledger     ledger.Ledger
+	Timings    Timings
 }
 
 // Argument is the Spec as the last word of a command line.

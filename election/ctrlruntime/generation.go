@@ -1,4 +1,4 @@
-package leaderrun
+package ctrlruntime
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package leaderrun
+package ctrlruntime
 
 import (
 	"context"
@@ -52,7 +52,7 @@ func (o *operator) run(ctx context.Context) error {
 	select {
 	case ready := <-o.next:
 		o.next <- ready
-		err = o.elector.Run(ctx, func(work context.Context, term *election.Term) error { return o.lead(ctx, work, term) })
+		err = o.elector.Run(ctx, func(work context.Context, _ *election.Term) error { return o.lead(ctx, work) })
 	case <-ctx.Done():
 	}
 	if errors.Is(err, election.ErrOverrun) {
@@ -67,14 +67,14 @@ func (o *operator) run(ctx context.Context) error {
 	return errors.Join(err, failed.error)
 }
 
-func (o *operator) lead(running, work context.Context, term *election.Term) error {
+func (o *operator) lead(running, work context.Context) error {
 	var g *generation
 	select {
 	case g = <-o.next:
 	case <-work.Done():
 		return nil
 	}
-	err := g.run(context.WithValue(work, termKey{}, term))
+	err := g.run(work)
 	if running.Err() == nil && work.Err() != nil {
 		go o.succeed()
 	} else if err != nil {

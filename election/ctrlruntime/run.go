@@ -1,5 +1,6 @@
-// Package leaderrun runs a controller-runtime manager under Tenure's election.
-package leaderrun
+// Package ctrlruntime runs a controller-runtime manager under Tenure's election, with fast handovers, the
+// write gate, tokens and evacuation. Old and new replicas can run side by side.
+package ctrlruntime
 
 import (
 	"cmp"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/legacylock"
 )
 
 const namespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -31,6 +33,9 @@ const namespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 // A lost term does not end the process. Since a controller cannot start twice, setup is called again for
 // each new term, and must make new controllers. Whatever else it registers again is ignored: webhooks,
 // indexes, health checks, and runnables that need no election.
+//
+// A reconciler gets its term, and so its token, from [election.TermFrom]. LeaderElectionReleaseOnCancel is
+// ignored: the Lease is always released, unless config has SkipRelease.
 //
 // After an error, and above all [election.ErrOverrun], the program must exit.
 func Run(ctx context.Context, restConfig *rest.Config, options manager.Options, config election.Config, setup func(manager.Manager) error) error {
@@ -77,6 +82,9 @@ func merge(config election.Config, options manager.Options) (election.Config, er
 	if options.LeaderElectionResourceLockInterface != nil {
 		return config, errors.New("LeaderElectionResourceLockInterface cannot be used, since Tenure writes the Lease itself: name it in LeaderElectionID")
 	}
+	if refusal := legacylock.Refusal(options.LeaderElectionResourceLock); refusal != "" {
+		return config, errors.New("LeaderElectionResourceLock " + refusal)
+	}
 	config.Name = cmp.Or(config.Name, options.LeaderElectionID)
 	if config.Namespace = cmp.Or(config.Namespace, options.LeaderElectionNamespace); config.Namespace == "" {
 		own, err := os.ReadFile(namespaceFile)
@@ -96,13 +104,4 @@ func merge(config election.Config, options manager.Options) (election.Config, er
 	config.RetryPeriod = cmp.Or(config.RetryPeriod, ptr.Deref(options.RetryPeriod, 0))
 	config.DrainTimeout = cmp.Or(config.DrainTimeout, max(0, ptr.Deref(options.GracefulShutdownTimeout, 0)))
 	return config, nil
-}
-
-type termKey struct{}
-
-// TermFrom returns the term under which a reconciler or a leader's runnable was given this context. It is
-// nil in any other context, and when the election is off.
-func TermFrom(ctx context.Context) *election.Term {
-	term, _ := ctx.Value(termKey{}).(*election.Term)
-	return term
 }

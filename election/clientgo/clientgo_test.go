@@ -1,0 +1,166 @@
+package clientgo_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+
+	"github.com/tenure/tenure/election"
+	leaderelection "github.com/tenure/tenure/election/clientgo"
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/relay"
+	"github.com/tenure/tenure/internal/leasekind"
+)
+
+var exits = make(chan int, 1)
+
+func TestMain(m *testing.M) {
+	klog.OsExit = func(code int) { exits <- code }
+	labtest.Main(m)
+}
+
+// program is written as for client-go. Its callbacks report on one channel, in order.
+type program struct {
+	*leaderelection.LeaderElector
+	t       *testing.T
+	config  leaderelection.LeaderElectionConfig
+	network *relay.Relay
+	calls   chan string
+	leaders chan string
+	stop    context.CancelFunc
+}
+
+func newProgram(l *labtest.Lab, identity string) *program {
+	network, restConfig := l.Relay(l.Account(lab.CandidateRules()...).Config)
+	p := &program{t: l.T, network: network, calls: make(chan string, 10), leaders: make(chan string, 10)}
+	p.config = leaderelection.LeaderElectionConfig{
+		Lock: &resourcelock.LeaseLock{
+			LeaseMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: "primary"}, Labels: map[string]string{"of": identity},
+			Client: typedcoordinationv1.NewForConfigOrDie(restConfig), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+		},
+		LeaseDuration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: 500 * time.Millisecond, ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(ctx context.Context) { p.calls <- fmt.Sprint("started ", election.TermFrom(ctx).Token() > 0) },
+			OnStoppedLeading: func() { p.calls <- "stopped" },
+			OnNewLeader:      func(identity string) { p.leaders <- identity },
+		},
+	}
+	return p
+}
+
+func (p *program) start() *program {
+	p.LeaderElector = labtest.Must(leaderelection.NewLeaderElector(p.config))(p.t)
+	var ctx context.Context
+	ctx, p.stop = context.WithCancel(p.t.Context())
+	go func() {
+		p.Run(ctx)
+		p.calls <- "returned"
+	}()
+	return p
+}
+
+func (p *program) expect(calls ...string) {
+	p.t.Helper()
+	for _, want := range calls {
+		labtest.Equal(p.t, "call", labtest.Receive(p.t, want, p.calls), want)
+	}
+}
+
+func TestATermFromStartToRelease(t *testing.T) {
+	l := labtest.New(t)
+	first := newProgram(l, "first").start()
+	first.expect("started true")
+	second, never := newProgram(l, "second").start(), newProgram(l, "never").start()
+	labtest.Equal(t, "leader", labtest.Receive(t, "a leader", second.leaders), "first")
+	never.stop()
+	never.expect("stopped", "returned")
+
+	time.Sleep(6 * time.Second) // The callback has long returned.
+	labtest.Equal(t, "who leads", []any{first.IsLeader(), second.IsLeader(), second.GetLeader()}, []any{true, false, "first"})
+	labtest.Equal(t, "transitions", *l.Lease("primary").Spec.LeaseTransitions, 0)
+
+	first.stop()
+	first.expect("stopped", "returned")
+	second.expect("started true")
+	labtest.Equal(t, "leader", labtest.Receive(t, "a leader", second.leaders), "second")
+	lease := l.Lease("primary")
+	labtest.Equal(t, "the Lease", []any{*lease.Spec.LeaseTransitions, lease.Labels}, []any{int32(1), map[string]string{"of": "second"}})
+	second.stop()
+	second.expect("stopped", "returned")
+	labtest.Equal(t, "holder", leasekind.Holder(l.Lease("primary")), "")
+}
+
+func TestWithoutReleaseOnCancelTheLeaseIsLeftToExpire(t *testing.T) {
+	l := labtest.New(t)
+	p := newProgram(l, "first")
+	p.config.ReleaseOnCancel = false
+	p.start().expect("started true")
+	p.stop()
+	p.expect("stopped", "returned")
+	labtest.Equal(t, "holder", leasekind.Holder(l.Lease("primary")), "first")
+	newProgram(l, "second").start().expect("started true")
+}
+
+func TestALostTermEndsRun(t *testing.T) {
+	p := newProgram(labtest.New(t), "first").start()
+	p.expect("started true")
+	p.network.Drop()
+	p.expect("stopped", "returned")
+	labtest.Equal(t, "it leads", p.IsLeader(), false)
+}
+
+func TestACallbackThatNeverReturnsFailsTheCheckAndEndsTheProcess(t *testing.T) {
+	p, watchDog := newProgram(labtest.New(t), "first"), leaderelection.NewLeaderHealthzAdaptor(time.Minute)
+	labtest.Check(t, watchDog.Check(nil))
+	p.config.WatchDog = watchDog
+	p.config.Callbacks.OnStartedLeading = func(context.Context) {
+		p.calls <- "started"
+		select {}
+	}
+	go leaderelection.RunOrDie(t.Context(), p.config)
+	p.expect("started")
+	labtest.Check(t, watchDog.Check(nil))
+	p.network.Drop()
+	p.expect("stopped")
+	labtest.Equal(t, "exit code", labtest.Receive(t, "the exit", exits), 1)
+	labtest.ErrorIs(t, watchDog.Check(nil), election.ErrOverrun)
+}
+
+func TestRESTConfigSurvivesAFrozenConnection(t *testing.T) {
+	l := labtest.New(t)
+	p := newProgram(l, "first")
+	p.network, p.config.RESTConfig = l.Relay(l.Admin)
+	p.start().expect("started true")
+	p.network.FreezeOpen()
+	time.Sleep(p.config.LeaseDuration)
+	labtest.Equal(t, "it leads", p.IsLeader(), true)
+}
+
+func TestWhatClientGoRefusesIsRefused(t *testing.T) {
+	l := labtest.New(t)
+	type config = leaderelection.LeaderElectionConfig
+	for want, spoil := range map[string]func(*config){
+		"RenewDeadline is 5s": func(c *config) { c.RenewDeadline = c.LeaseDuration },
+		"divided by 1.2":      func(c *config) { c.RetryPeriod = c.RenewDeadline },
+		"greater than zero":   func(c *config) { c.RetryPeriod = 0 },
+		"must not be nil":     func(c *config) { c.Callbacks.OnStoppedLeading = nil },
+		"the Lock is <nil>":   func(c *config) { c.Lock = nil },
+		"identity is empty":   func(c *config) { c.Lock.(*resourcelock.LeaseLock).LockConfig.Identity = "" },
+		"use a real one":      func(c *config) { c.Lock.(*resourcelock.LeaseLock).Client = nil },
+		"keep client-go":      func(c *config) { c.Coordinated = true },
+	} {
+		c := newProgram(l, "first").config
+		spoil(&c)
+		_, err := leaderelection.NewLeaderElector(c)
+		labtest.Contains(t, fmt.Sprint(err), want)
+	}
+	_, err := leaderelection.NewResourceLock("configmaps", "a", "b", nil, nil, resourcelock.ResourceLockConfig{})
+	labtest.Contains(t, fmt.Sprint(err), "MigrateFrom")
+}

@@ -1,0 +1,190 @@
+package ctrlruntime_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/election/ctrlruntime"
+	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/labtest"
+	"github.com/tenure/tenure/internal/lab/relay"
+	"github.com/tenure/tenure/internal/leasekind"
+)
+
+func TestMain(m *testing.M) {
+	ctrllog.SetLogger(logr.Discard())
+	labtest.Main(m)
+}
+
+// operator registers all that a kubebuilder project does.
+type operator struct {
+	t                         *testing.T
+	network                   *relay.Relay
+	probes, metrics, webhooks string
+	tokens                    chan int64
+	client                    atomic.Pointer[client.Client]
+	stop                      context.CancelFunc
+	result                    chan error
+}
+
+var operators atomic.Int32
+
+func start(l *labtest.Lab, leaderWork manager.RunnableFunc) *operator {
+	t, port := l.T, func() string { return labtest.Must(lab.FreePort())(l.T) }
+	network, restConfig := l.Relay(l.Admin)
+	o := &operator{t: t, network: network, probes: port(), metrics: port(), webhooks: port(), tokens: make(chan int64, 100), result: make(chan error, 1)}
+	certDir := t.TempDir()
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	labtest.Check(t, errors.Join(err, os.WriteFile(filepath.Join(certDir, "tls.crt"), certificate, 0o600), os.WriteFile(filepath.Join(certDir, "tls.key"), key, 0o600)))
+	options := manager.Options{
+		LeaderElection: true, LeaderElectionNamespace: l.Namespace, LeaderElectionID: l.Namespace, Logger: labtest.NewLog(t).Logger,
+		Cache:                  cache.Options{DefaultNamespaces: map[string]cache.Config{l.Namespace: {}}},
+		HealthProbeBindAddress: "127.0.0.1:" + o.probes, Metrics: metricsserver.Options{BindAddress: "127.0.0.1:" + o.metrics},
+		WebhookServer: webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: labtest.Must(strconv.Atoi(o.webhooks))(t), CertDir: certDir}),
+	}
+	name := fmt.Sprint("operator", operators.Add(1))
+	setup := func(mgr manager.Manager) error {
+		c := mgr.GetClient()
+		o.client.Store(&c)
+		mgr.GetWebhookServer().Register("/hook", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hooked") }))
+		return errors.Join(mgr.AddReadyzCheck("ping", healthz.Ping), mgr.Add(leaderWork),
+			mgr.GetFieldIndexer().IndexField(t.Context(), &corev1.ServiceAccount{}, "name", func(o client.Object) []string { return []string{o.GetName()} }),
+			builder.ControllerManagedBy(mgr).Named(name).For(&corev1.ServiceAccount{}).Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+				o.tokens <- election.TermFrom(ctx).Token()
+				return reconcile.Result{}, nil
+			})))
+	}
+	var ctx context.Context
+	ctx, o.stop = context.WithCancel(t.Context())
+	go func() {
+		o.result <- ctrlruntime.Run(ctx, restConfig, options, election.Config{LeaseDuration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: 500 * time.Millisecond}, setup)
+	}()
+	return o
+}
+
+func (o *operator) serves(url, text string) {
+	o.t.Helper()
+	insecure := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}} //nolint:gosec // It is the test's own server.
+	var page []byte
+	labtest.Eventually(o.t, url+" answers", func() bool {
+		response, err := insecure.Get(url)
+		if err != nil {
+			return false
+		}
+		defer response.Body.Close()
+		page, _ = io.ReadAll(response.Body)
+		return response.StatusCode == http.StatusOK
+	})
+	labtest.Contains(o.t, string(page), text)
+}
+
+func (o *operator) write(namespace string) error {
+	return (*o.client.Load()).Create(o.t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "written-"}})
+}
+
+func idle(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+func TestAStandbyServesButCannotWriteAndFollowsTheDrain(t *testing.T) {
+	l := labtest.New(t)
+	l.Account()
+	var drained atomic.Bool
+	leader := start(l, func(ctx context.Context) error {
+		<-ctx.Done()
+		time.Sleep(time.Second)
+		drained.Store(true)
+		return nil
+	})
+	first := labtest.Receive(t, "a reconcile", leader.tokens)
+	leader.serves("http://127.0.0.1:"+leader.metrics+"/metrics", `leader_election_master_status{name="`+l.Namespace+`"} 1`)
+	labtest.Check(t, leader.write(l.Namespace))
+
+	standby := start(l, idle)
+	standby.serves("http://127.0.0.1:"+standby.probes+"/healthz?verbose", "leader-election ok")
+	standby.serves("https://127.0.0.1:"+standby.webhooks+"/hook", "hooked")
+	labtest.Eventually(t, "it stands by", func() bool { return standby.network.LeaseRequests("watch") > 0 })
+	labtest.ErrorIs(t, standby.write(l.Namespace), election.ErrNotLeader)
+	labtest.Equal(t, "its reconciles", len(standby.tokens), 0)
+
+	// With its cache warm, it needs nothing but the Lease to begin.
+	standby.network.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if relay.LeaseVerb(r) != "" {
+			server.ServeHTTP(w, r)
+		}
+	})
+	leader.stop()
+	labtest.Equal(t, "the token rose", labtest.Receive(t, "a reconcile", standby.tokens) > first, true)
+	labtest.Equal(t, "the drain was over", drained.Load(), true)
+	labtest.Check(t, labtest.Receive(t, "Run to return", leader.result))
+}
+
+func TestItLeadsAgainAfterAnOutage(t *testing.T) {
+	l := labtest.New(t)
+	l.Account()
+	ended := make(chan error, 10)
+	o := start(l, func(ctx context.Context) error {
+		<-ctx.Done()
+		ended <- context.Cause(ctx)
+		return nil
+	})
+	last := labtest.Receive(t, "a reconcile", o.tokens)
+	for range 2 {
+		o.network.Drop()
+		labtest.ErrorIs(t, labtest.Receive(t, "the term to end", ended), election.ErrExpired)
+		o.serves("https://127.0.0.1:"+o.webhooks+"/hook", "hooked")
+		o.network.Heal()
+		next := labtest.Receive(t, "a reconcile", o.tokens)
+		labtest.Equal(t, "the token rose", next > last, true)
+		last = next
+	}
+	labtest.Check(t, o.write(l.Namespace))
+	o.stop()
+	labtest.Check(t, labtest.Receive(t, "Run to return", o.result))
+}
+
+func TestARunnablesErrorEndsRunAfterARelease(t *testing.T) {
+	l, failure := labtest.New(t), errors.New("it broke")
+	o := start(l, func(context.Context) error { return failure })
+	labtest.ErrorIs(t, labtest.Receive(t, "Run to return", o.result), failure)
+	labtest.Equal(t, "holder", leasekind.Holder(l.Lease(l.Namespace)), "")
+}
+
+func TestOptions(t *testing.T) {
+	l, ran := labtest.New(t), errors.New("it ran")
+	run := func(options manager.Options) error {
+		options.Metrics.BindAddress = "0"
+		return ctrlruntime.Run(t.Context(), l.Admin, options, election.Config{}, func(mgr manager.Manager) error {
+			return mgr.Add(manager.RunnableFunc(func(context.Context) error { return ran }))
+		})
+	}
+	labtest.ErrorIs(t, run(manager.Options{}), ran)
+	labtest.Contains(t, fmt.Sprint(run(manager.Options{LeaderElection: true, LeaderElectionResourceLock: "configmapsleases"})), "If every replica already runs")
+	labtest.Contains(t, fmt.Sprint(run(manager.Options{LeaderElection: true, LeaderElectionNamespace: "a"})), "Name is required")
+}

@@ -1,0 +1,50 @@
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// PodOf returns the holder's, or nil. A static pod, such as the scheduler's, has its node's name in its
+// identity, and is named after its Lease and its node.
+func (m *Map) PodOf(lease *coordinationv1.Lease) *corev1.Pod {
+	place := m.Of(lease)
+	return m.Pods[types.NamespacedName{Namespace: lease.Namespace, Name: cmp.Or(place.Pod, lease.Name+"-"+place.Node)}]
+}
+
+// Siblings returns the running replicas of the pod's workload, itself among them.
+func (m *Map) Siblings(pod *corev1.Pod) []*corev1.Pod {
+	var found []*corev1.Pod
+	for _, other := range m.Pods {
+		if other.Namespace == pod.Namespace && other.Status.Phase == corev1.PodRunning && other.DeletionTimestamp == nil && (other == pod || siblings(pod, other)) {
+			found = append(found, other)
+		}
+	}
+	return found
+}
+
+// ownLabels tell the replicas, or the revisions, of one workload apart.
+var ownLabels = []string{
+	"pod-template-hash", "controller-revision-hash", "pod-template-generation", "statefulset.kubernetes.io/pod-name",
+	"apps.kubernetes.io/pod-index", corev1.LabelTopologyZone, corev1.LabelTopologyRegion,
+}
+
+// siblings have one owner or, as in a rolling update or among static pods, the same labels.
+func siblings(a, b *corev1.Pod) bool {
+	if owner, other := metav1.GetControllerOf(a), metav1.GetControllerOf(b); owner != nil && other != nil && owner.UID == other.UID {
+		return true
+	}
+	shared := func(pod *corev1.Pod) map[string]string {
+		labels := maps.Clone(pod.Labels)
+		maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(ownLabels, key) })
+		return labels
+	}
+	labels := shared(a)
+	return len(labels) > 0 && maps.Equal(labels, shared(b))
+}
