@@ -26,7 +26,7 @@ func main() {
 	check(json.Unmarshal([]byte(os.Args[2]), &spec))
 	config, err := clientcmd.BuildConfigFromFlags("", spec.Kubeconfig)
 	check(err)
-	config.QPS = 50 // The dual lock needs five requests for each renewal.
+	config.QPS, config.Burst = 50, 50 // The dual lock needs five requests for each renewal.
 	lock, err := resourcelock.NewFromKubeconfig(spec.Lock, spec.Namespace, spec.Lease, resourcelock.ResourceLockConfig{Identity: spec.Name}, config, spec.Timings.RenewDeadline)
 	check(err)
 
