@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -38,12 +39,12 @@ func runBridged(ctx context.Context, lease *run) error {
 	select {
 	case err := <-leaseResult:
 		if stopLegacy(); !errors.Is(err, ErrOverrun) {
-			<-legacyResult
+			err = cmp.Or(err, <-legacyResult)
 		}
 		return err
-	case <-legacyResult: // Until it is stopped, it returns only when the work has outlived the legacy term.
+	case err := <-legacyResult: // Until it is stopped, it returns only when the work has outlived the legacy term.
 		lease.overran.Store(true)
-		return lease.about(ErrOverrun)
+		return err
 	}
 }
 

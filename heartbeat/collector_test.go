@@ -18,14 +18,13 @@ import (
 
 var collectable = map[string]string{"collect": "yes"}
 
-func (w ward) collector(interceptor relay.Interceptor) *runner {
+func (w ward) collector(interceptor relay.Interceptor) {
 	network, restConfig := w.Relay(w.Account(lab.LeaseRule("list", "delete")).Config)
 	network.Intercept(interceptor)
 	r := &runner{t: w.T, network: network, log: labtest.NewLog(w.T)}
 	r.start(labtest.Must(heartbeat.NewCollector(restConfig, heartbeat.CollectorConfig{
 		Namespace: w.Namespace, Selector: labels.SelectorFromSet(collectable), Interval: interval, Logger: r.log.Logger,
 	}))(w.T).Run)
-	return r
 }
 
 func TestOnlyExpiredHeartbeatsThatMatchAreCollected(t *testing.T) {

@@ -74,9 +74,10 @@ func (w ward) exists(name string) bool {
 	return err == nil
 }
 
-// awaitBeats waits for the Lease to exist and be renewed twice.
-func (w ward) awaitBeats(name string) {
+// awaitBeats waits for the Lease "a" to exist and be renewed twice.
+func (w ward) awaitBeats() {
 	w.T.Helper()
+	const name = "a"
 	labtest.Eventually(w.T, name+" exists", func() bool { return w.exists(name) })
 	for range 2 {
 		last := w.Lease(name).Spec.RenewTime

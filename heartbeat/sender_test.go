@@ -24,7 +24,7 @@ import (
 func TestASenderCreatesRenewsAndLeaves(t *testing.T) {
 	w := newWard(t)
 	sender := w.sender("a", func(c *heartbeat.SenderConfig) { c.Labels, c.Duration = map[string]string{"app": "x"}, time.Minute })
-	w.awaitBeats("a")
+	w.awaitBeats()
 	lease := w.Lease("a")
 	labtest.Equal(t, "spec", lease.Spec, coordinationv1.LeaseSpec{
 		HolderIdentity: ptr.To("a"), LeaseDurationSeconds: ptr.To[int32](60), RenewTime: lease.Spec.RenewTime,
@@ -39,7 +39,7 @@ func TestASenderCreatesRenewsAndLeaves(t *testing.T) {
 func TestKeepOnExit(t *testing.T) {
 	w := newWard(t)
 	sender := w.sender("a", func(c *heartbeat.SenderConfig) { c.KeepOnExit = true })
-	w.awaitBeats("a")
+	w.awaitBeats()
 	labtest.Check(t, sender.shutDown())
 	labtest.Equal(t, "the Lease exists", w.exists("a"), true)
 }
@@ -66,12 +66,12 @@ func TestNoLeaseAppearsWithoutItsOwner(t *testing.T) {
 		labtest.Contains(t, labtest.Receive(t, "a failure", failures).Error(), "no such Node")
 		labtest.Equal(t, "the Lease exists", w.exists("a"), false)
 		resolvable.Store(true)
-		w.awaitBeats("a")
+		w.awaitBeats()
 		labtest.Equal(t, "owners", len(w.Lease("a").OwnerReferences), 1)
 
 		resolvable.Store(false)
 		for len(failures) > 0 {
-			<-failures
+			labtest.Contains(t, (<-failures).Error(), "no such Node")
 		}
 		w.Delete("a")
 	}
@@ -99,7 +99,7 @@ func TestAReplacedSenderNeitherRenewsNorDeletes(t *testing.T) {
 				} else {
 					labtest.Check(t, old.shutDown())
 				}
-				w.awaitBeats("a")
+				w.awaitBeats()
 				labtest.Equal(t, "UID", w.Lease("a").UID, uid)
 			})
 		}
@@ -113,7 +113,7 @@ func TestASenderCarriesOnAfter(t *testing.T) {
 		"a frozen connection": func(_ ward, r *runner) { r.network.FreezeOpen() },
 		"an edit": func(w ward, _ *runner) {
 			w.Edit("a", func(lease *coordinationv1.Lease) { lease.Labels = map[string]string{"team": "db"} })
-			w.awaitBeats("a")
+			w.awaitBeats()
 			labtest.Equal(w.T, "labels", w.Lease("a").Labels, map[string]string{"team": "db"})
 		},
 		"a lost reply": func(w ward, r *runner) {
@@ -129,9 +129,9 @@ func TestASenderCarriesOnAfter(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWard(t)
 			sender := w.sender("a")
-			w.awaitBeats("a")
+			w.awaitBeats()
 			disturb(w, sender)
-			w.awaitBeats("a")
+			w.awaitBeats()
 			sender.network.Heal()
 			labtest.Check(t, sender.shutDown())
 			labtest.Equal(t, "the Lease exists", w.exists("a"), false)
@@ -143,13 +143,13 @@ func TestTheCallbackKeepsComingInAFullOutage(t *testing.T) {
 	w := newWard(t)
 	counts := make(chan int, 100)
 	sender := w.sender("a", func(c *heartbeat.SenderConfig) { c.OnFailure = func(failures int, _ error) { counts <- failures } })
-	w.awaitBeats("a")
+	w.awaitBeats()
 	sender.network.Drop()
 	for want := 3; want <= 5; want++ {
 		labtest.Equal(t, "failures", labtest.Receive(t, "the callback", counts), want)
 	}
 	sender.network.Heal()
-	w.awaitBeats("a")
+	w.awaitBeats()
 
 	sender.network.Drop()
 	labtest.Contains(t, fmt.Sprint(sender.shutDown()), "check that the API server is up")

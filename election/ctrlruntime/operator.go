@@ -1,6 +1,7 @@
 package ctrlruntime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,7 @@ func (o *operator) run(ctx context.Context) error {
 	if stopErr := <-stopped; failed.error == nil {
 		return errors.Join(err, stopErr)
 	}
-	return errors.Join(err, failed.error)
+	return cmp.Or(failed.error, err)
 }
 
 func (o *operator) lead(running, work context.Context) error {
@@ -80,7 +81,6 @@ func (o *operator) lead(running, work context.Context) error {
 	} else if err != nil {
 		// This is fatal even if the term has just lapsed, since nothing is prepared for another.
 		o.fail(failure{err})
-		return nil
 	}
 	return err
 }

@@ -100,7 +100,7 @@ func (a agent) run(ctx context.Context, action string) (result, error) {
 	defer runtime.UnlockOSThread()
 
 	var stdout, stderr bounded
-	cmd := exec.CommandContext(ctx, a.path)
+	cmd := exec.CommandContext(ctx, a.path) //nolint:gosec // findAgent admits only a plain name in the agents' folder.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.TempDir(), "LANG=C.UTF-8", "PYTHONWARNINGS=ignore"}
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 100*time.Millisecond
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

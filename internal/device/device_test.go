@@ -109,7 +109,8 @@ func homeMadeOutlet(dir, password string) (*device.Outlet, error) {
 func TestWhatAnAgentIsGiven(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "not for agents")
 	dir := homeMade(t, `printf '%s\n' "$# $AWS_SECRET_ACCESS_KEY" "$input" >"$0.input"`)
-	for stored, sent := range map[string]string{"plain\n": "plain", "\ufeffwindows\r\n": "windows", ` a "b" `: `" a "b" "`, `"q"`: `""q""`, "$(id);#=": "$(id);#="} {
+	for _, c := range [][2]string{{"plain\n", "plain"}, {"\ufeffwindows\r\n", "windows"}, {` a "b" `, `" a "b" "`}, {`"q"`, `""q""`}, {"$(id);#=", "$(id);#="}} {
+		stored, sent := c[0], c[1]
 		labtest.Check(t, labtest.Must(homeMadeOutlet(dir, stored))(t).Switch(t.Context(), node, v1alpha1.PowerOff))
 		labtest.Equal(t, "input", string(labtest.Must(os.ReadFile(dir+"/fence_test.input"))(t)), "0 \naction=off\nip=own\npassword="+sent+"\n")
 	}

@@ -75,7 +75,7 @@ func (r region) node(zone string) string {
 }
 
 // run is the command line as the responder. What follows --zone is one of the region's.
-func (r region) run(code int, line string, parts ...string) string {
+func (r region) run(code int, line string, parts ...string) {
 	r.T.Helper()
 	ctx, cancel := context.WithTimeout(r.T.Context(), 2*labtest.Patience)
 	defer cancel()
@@ -86,7 +86,6 @@ func (r region) run(code int, line string, parts ...string) string {
 		r.T.Fatalf("tenure %s: %v, want %d:\n%s", line, cmd.ProcessState, code, output)
 	}
 	labtest.Contains(r.T, string(output), parts...)
-	return string(output)
 }
 
 // fleet has a replica in a pod in each of the zones, and the first leads.

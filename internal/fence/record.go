@@ -19,12 +19,14 @@ const (
 	Finalizer = "tenure.dev/fence"
 	// AdoptedAnnotation holds the record's own UID. A copy from a backup has another, and so starts nothing.
 	AdoptedAnnotation = "tenure.dev/adopted-as"
-	// OptOutLabel, set to "false", keeps a node from being fenced.
+	// OptOutLabel keeps a node from being fenced, when it is "false".
 	OptOutLabel = "tenure.dev/fence"
 	// ControllerLease is the controller's own election, and shows which namespace it runs in.
 	ControllerLease = "tenure-controller"
-	// ControllerNamespace and WitnessNamespace are the defaults.
-	ControllerNamespace, WitnessNamespace = "tenure-system", "tenure-witness"
+	// ControllerNamespace is the default.
+	ControllerNamespace = "tenure-system"
+	// WitnessNamespace is the default.
+	WitnessNamespace = "tenure-witness"
 	// CheckAnnotation asks, with each new value, for every outlet of a device to be read.
 	CheckAnnotation = "tenure.dev/check"
 )

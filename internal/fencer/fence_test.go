@@ -19,8 +19,8 @@ import (
 	"github.com/tenure/tenure/internal/lab/site"
 )
 
-func (s *scene) podsOn(m *site.Machine, namespace string) []corev1.Pod {
-	return labtest.Must(s.rig.Client.CoreV1().Pods(namespace).List(s.t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + m.Name}))(s.t).Items
+func (s *scene) witnessPods() []corev1.Pod {
+	return labtest.Must(s.rig.Client.CoreV1().Pods(fence.WitnessNamespace).List(s.t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=" + s.victim.Name}))(s.t).Items
 }
 
 func (s *scene) scaleDatabase(replicas int32) {
@@ -52,7 +52,7 @@ func TestADeadNodesDatabaseMoves(t *testing.T) {
 			s.Policy.Spec.Attempts.Timeout = duration(time.Minute)
 			prepare(s)
 			s.start()
-			witnessPods := s.podsOn(s.victim, fence.WitnessNamespace)
+			witnessPods := s.witnessPods()
 
 			// Cut off, it would go on writing if its power were not really cut.
 			s.victim.CutOff(true)
@@ -67,7 +67,7 @@ func TestADeadNodesDatabaseMoves(t *testing.T) {
 			labtest.Contains(t, record.Status.Evidence, "the witness for")
 			labtest.Equal(t, "power cuts", []int{s.victim.PowerCuts(), s.Machines[1].PowerCuts()}, []int{1, 0})
 			labtest.Equal(t, "marks", fence.MarksOf(s.node(s.victim)), fence.Marks{})
-			labtest.Equal(t, "the DaemonSet's pod", s.podsOn(s.victim, fence.WitnessNamespace)[0].UID, witnessPods[0].UID)
+			labtest.Equal(t, "the DaemonSet's pod", s.witnessPods()[0].UID, witnessPods[0].UID)
 			labtest.Equal(t, "the node has events", slices.Contains(s.eventReasons(s.victim.Name), "Fenced"), true)
 
 			s.scaleDatabase(2)

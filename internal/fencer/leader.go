@@ -119,7 +119,17 @@ func (l *leader) wake(node string) { l.queue.Add(requestFor(node)) }
 
 // tick wakes whatever waits for time to pass, and so also retries what failed.
 func (l *leader) tick(ctx context.Context) {
-	for clock.Sleep(ctx, tickPeriod) == nil {
+	ticker := time.NewTicker(tickPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case node := <-l.fellSilent:
+			l.wake(node)
+			continue
+		case <-ticker.C:
+		}
 		for name, member := range l.latest().Members {
 			if member.Troubled() && len(member.Policies) > 0 || fence.MarksOf(member.Node) != (fence.Marks{}) {
 				l.wake(name)

@@ -259,7 +259,7 @@ func (s *scene) nothingSwitched() {
 }
 
 // tenure runs the command line as the administrator, and requires its exit code and these parts of its output.
-func (s *scene) tenure(code int, args string, parts ...string) string {
+func (s *scene) tenure(code int, args string, parts ...string) {
 	s.t.Helper()
 	kubeconfig := labtest.Must(s.rig.Kubeconfig(s.rig.Admin, ""))(s.t)
 	cmd := exec.CommandContext(labtest.Context(s.t), s.rig.Program, append(strings.Fields(args), "--kubeconfig", kubeconfig)...)
@@ -268,7 +268,6 @@ func (s *scene) tenure(code int, args string, parts ...string) string {
 		s.t.Fatalf("tenure %s: %v, want %d:\n%s", args, cmd.ProcessState, code, output)
 	}
 	labtest.Contains(s.t, string(output), parts...)
-	return string(output)
 }
 
 func (s *scene) eventReasons(about string) (reasons []string) {

@@ -94,8 +94,8 @@ func TestMarksWithoutARecordAreRemoved(t *testing.T) {
 
 // witnessConfig has the token of the witness's real pod on the victim.
 func (s *scene) witnessConfig() *rest.Config {
-	labtest.Eventually(s.t, "the witness has a pod", func() bool { return len(s.podsOn(s.victim, fence.WitnessNamespace)) > 0 })
-	pod := s.podsOn(s.victim, fence.WitnessNamespace)[0]
+	labtest.Eventually(s.t, "the witness has a pod", func() bool { return len(s.witnessPods()) > 0 })
+	pod := s.witnessPods()[0]
 	return labtest.Must(s.rig.Login(s.t.Context(), pod.Namespace, pod.Spec.ServiceAccountName,
 		&authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}))(s.t)
 }

@@ -29,7 +29,7 @@ func (l *leader) updateDevices(ctx context.Context) error {
 	err := l.cache.List(ctx, &devices, client.UnsafeDisableDeepCopy)
 	troubled := map[string]int{}
 	for _, d := range devices.Items {
-		status, problem, resolved := l.outlets.inspect(&d, l.latest().Members)
+		status, resolved, problem := l.outlets.inspect(&d, l.latest().Members)
 		if !resolved {
 			continue
 		}
@@ -56,13 +56,13 @@ func (l *leader) updateDevices(ctx context.Context) error {
 }
 
 // inspect starts the routine reads that are due, and returns the device's status without its conditions renewed.
-func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Member) (status v1alpha1.FenceDeviceStatus, problem error, resolved bool) {
+func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Member) (status v1alpha1.FenceDeviceStatus, resolved bool, problem error) {
 	refuted := o.refuted()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	r := o.devices[d.Name]
 	if r == nil || r.uid != d.UID || r.generation != d.Generation {
-		return status, nil, false
+		return status, false, nil
 	}
 	if check := d.Annotations[fence.CheckAnnotation]; check != r.check {
 		r.check, r.checkSince = check, time.Now()
@@ -96,7 +96,7 @@ func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Memb
 			status.ObservedCheck = d.Status.ObservedCheck
 		}
 	}
-	return status, r.problem, true
+	return status, true, r.problem
 }
 
 func (l *leader) updatePolicies(ctx context.Context) error {

@@ -37,6 +37,8 @@ type survey struct {
 	records  records
 	policies policies
 	metrics  *metrics
+	// fellSilent names nodes whose witness just has, which saves the wait for the next tick.
+	fellSilent <-chan string
 
 	mu     sync.Mutex
 	census fence.Census
@@ -73,12 +75,20 @@ func (b boot) limit(pulse fence.Pulse, now clock.Instant) fence.Pulse {
 
 func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config, options Options) (*survey, error) {
 	// The probes must pass on a standby too, so the monitor is not behind the gate.
-	monitor, err := heartbeat.NewMonitor(restConfig, heartbeat.MonitorConfig{ProbeNamespace: options.Election.Namespace, BlindAfter: longestLag})
+	fellSilent := make(chan string, 64)
+	monitor, err := heartbeat.NewMonitor(restConfig, heartbeat.MonitorConfig{
+		ProbeNamespace: options.Election.Namespace, BlindAfter: longestLag,
+		OnChange: func(h heartbeat.Heartbeat) {
+			if h.State == heartbeat.Silent && h.Lease.Namespace == options.WitnessNamespace && len(fellSilent) < cap(fellSilent) {
+				fellSilent <- h.Lease.Name
+			}
+		},
+	})
 	if err != nil {
 		return nil, err
 	}
 	s := &survey{
-		Options: options, cache: mgr.GetCache(), monitor: monitor, metrics: newMetrics(),
+		Options: options, cache: mgr.GetCache(), monitor: monitor, fellSilent: fellSilent, metrics: newMetrics(),
 		records: records{byUID: map[types.UID]*v1alpha1.NodeFence{}},
 	}
 	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Secret{}, &corev1.ConfigMap{}, &v1alpha1.FenceDevice{}, &v1alpha1.FencePolicy{}} {

@@ -34,7 +34,9 @@ func TestOnlyPowerStateOffIsOff(t *testing.T) {
 		"neither On nor Off":    says(`{"PowerState":null}`),
 		"is not Redfish JSON":   says(`<html>Off</html>`),
 		"longer than the limit": says(`{"PowerState":"Off"}` + strings.Repeat(" ", 2<<20)),
-		"answered 500":          func(w http.ResponseWriter, _ *http.Request) { http.Error(w, `{"PowerState":"Off"}`, 500) },
+		"answered 500": func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"PowerState":"Off"}`, http.StatusInternalServerError)
+		},
 		"redirects elsewhere": func(w http.ResponseWriter, r *http.Request) {
 			http.Redirect(w, r, "https://"+elsewhere.Address, http.StatusTemporaryRedirect)
 		},

@@ -16,7 +16,7 @@ import (
 )
 
 // Username and Password are what every BMC starts with.
-const Username, Password = "operator", "Xq7-kW2_zP9"
+const Username, Password = "operator", "Xq7-kW2_zP9" //nolint:gosec // They open only simulators.
 
 // Switch is what a BMC or a PDU controls.
 type Switch interface {

@@ -17,9 +17,11 @@ import (
 
 const (
 	driver = "lab.tenure.dev"
-	// DatabaseName is the StatefulSet's, and DatabasePod its first pod's.
-	DatabaseName, DatabasePod = "db", "db-0"
-	databaseVolumes           = 2
+	// DatabaseName is the StatefulSet's.
+	DatabaseName = "db"
+	// DatabasePod is its first pod's name.
+	DatabasePod     = DatabaseName + "-0"
+	databaseVolumes = 2
 )
 
 func volumeFor(namespace, claim string) string { return namespace + "-" + claim }
