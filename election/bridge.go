@@ -50,13 +50,17 @@ func runBridged(ctx context.Context, lease *run) error {
 
 func (b *bridge) compete(ctx context.Context) error {
 	var advised sync.Once
+	standBack := b.lease.resolved.StandBack()
+	if b.lease.config.SkipRelease {
+		standBack += b.lease.resolved.LeaseDuration // The others have to wait the lock out first.
+	}
 	for {
 		err := b.lease.legacy.Run(ctx, func(ctx context.Context, guard *Term) error {
 			advised.Do(func() { b.advise(ctx) })
 			b.hold(ctx, guard)
 			return nil
 		})
-		if err != nil || clock.Sleep(ctx, b.lease.resolved.StandBack()) != nil {
+		if err != nil || clock.Sleep(ctx, standBack) != nil {
 			return err
 		}
 	}

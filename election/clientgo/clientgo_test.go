@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -17,6 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/labtest"
 	"github.com/tenure/tenure/internal/lab/relay"
 	"github.com/tenure/tenure/internal/leasekind"
+	"github.com/tenure/tenure/internal/stamp"
 )
 
 var exits = make(chan int, 1)
@@ -106,6 +108,19 @@ func TestWithoutReleaseOnCancelTheLeaseIsLeftToExpire(t *testing.T) {
 	p.expect("stopped", "returned")
 	labtest.Equal(t, "holder", leasekind.Holder(l.Lease("primary")), "first")
 	newProgram(l, "second").start().expect("started true")
+}
+
+func TestAHandoffStopsDetachedWorkBeforeTheRelease(t *testing.T) {
+	l := labtest.New(t)
+	p := newProgram(l, "first")
+	p.config.Callbacks.OnStoppedLeading = func() { p.calls <- "stopped under " + leasekind.Holder(l.Lease("primary")) }
+	p.start().expect("started true")
+	l.Edit("primary", func(lease *coordinationv1.Lease) {
+		held, _ := stamp.Read(lease)
+		lease.Annotations[stamp.HandoffAnnotation] = held.Term
+	})
+	p.expect("stopped under first", "returned")
+	labtest.Equal(t, "holder", leasekind.Holder(l.Lease("primary")), "")
 }
 
 func TestALostTermEndsRun(t *testing.T) {

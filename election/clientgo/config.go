@@ -39,7 +39,7 @@ const JitterFactor = leaderelection.JitterFactor
 // context of OnStartedLeading.
 type LeaderCallbacks = leaderelection.LeaderCallbacks
 
-// LeaderElectionConfig has client-go's fields, and two more.
+// LeaderElectionConfig has client-go's fields, and a few more.
 type LeaderElectionConfig struct {
 	// Lock must be a *resourcelock.LeaseLock.
 	Lock                                      resourcelock.Interface
@@ -56,8 +56,9 @@ type LeaderElectionConfig struct {
 	// RESTConfig gives the renewals a connection of their own, which is replaced as soon as it stalls.
 	// Without it they share that of the lock's client, though not its rate limiter.
 	RESTConfig *rest.Config
-	// MigrateFrom is as in [election.Config].
-	MigrateFrom string
+	// These are as in [election.Config].
+	MigrateFrom                            string
+	ForeignSilenceWait, ForeignReleaseWait time.Duration
 }
 
 // NewResourceLock is resourcelock.New, but answers a removed lock type with the safe way forward.
@@ -96,6 +97,7 @@ func (c LeaderElectionConfig) translate() (*rest.Config, election.Config, error)
 		Namespace: lock.LeaseMeta.Namespace, Name: lock.LeaseMeta.Name, Identity: lock.Identity(), Labels: lock.Labels,
 		LeaseDuration: c.LeaseDuration, RenewDeadline: c.RenewDeadline, RetryPeriod: c.RetryPeriod,
 		MigrateFrom: c.MigrateFrom, SkipRelease: !c.ReleaseOnCancel,
+		ForeignSilenceWait: c.ForeignSilenceWait, ForeignReleaseWait: c.ForeignReleaseWait,
 	}, err
 }
 

@@ -54,7 +54,8 @@ func RunOrDie(ctx context.Context, config LeaderElectionConfig) {
 }
 
 // Run returns when ctx ends or one term is over. It calls OnStoppedLeading once, even if it never led: at
-// once where the Lease is lost or will not be released, and otherwise after the release.
+// once where the Lease is lost or will not be released; before the release where a handoff or an evacuation
+// ends a term whose OnStartedLeading returned long ago; and otherwise after the release.
 func (le *LeaderElector) Run(ctx context.Context) {
 	stopped := sync.OnceFunc(le.config.Callbacks.OnStoppedLeading)
 	ctx, finish := context.WithCancel(ctx)
@@ -62,13 +63,20 @@ func (le *LeaderElector) Run(ctx context.Context) {
 
 	err := le.elector.Run(ctx, func(work context.Context, term *election.Term) error {
 		returned := make(chan struct{})
+		var detached atomic.Bool
 		go func() {
 			defer close(returned)
 			le.config.Callbacks.OnStartedLeading(work)
+			detached.Store(work.Err() == nil)
 		}()
 		// The term goes on when the callback has only started goroutines.
 		<-work.Done()
+		unasked := ctx.Err() == nil
 		finish()
+		// A program that stops its work in the other callback, or before it cancels, has had no chance to.
+		if unasked && detached.Load() {
+			stopped()
+		}
 		// Many programs never return from the callback, and stop their work by exiting from the other.
 		if !term.Valid() || !le.config.ReleaseOnCancel {
 			go stopped()

@@ -23,19 +23,23 @@ func (c generationCache) GetInformer(ctx context.Context, object client.Object, 
 	if err != nil {
 		return nil, err
 	}
-	return generationInformer{informer, c.generation}, nil
+	return generationInformer{informer, c.generation, ctx}, nil
 }
 
 // generationInformer takes a controller's handlers off when its term is over, which the controller never does.
 type generationInformer struct {
 	cache.Informer
 	generation *generation
+	// source is the context that it was asked for under. That of a controller which needs no election outlives the term.
+	source context.Context
 }
 
 func (i generationInformer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, options toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
 	registration, err := i.Informer.AddEventHandlerWithOptions(handler, options)
 	if err == nil {
-		context.AfterFunc(i.generation.life, func() { _ = i.RemoveEventHandler(registration) })
+		context.AfterFunc(i.generation.life, func() {
+			context.AfterFunc(i.source, func() { _ = i.RemoveEventHandler(registration) })
+		})
 	}
 	return registration, err
 }

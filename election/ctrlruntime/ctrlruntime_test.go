@@ -18,9 +18,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -47,9 +49,11 @@ type operator struct {
 	network                   *relay.Relay
 	probes, metrics, webhooks string
 	tokens                    chan int64
-	client                    atomic.Pointer[client.Client]
-	stop                      context.CancelFunc
-	result                    chan error
+	// secrets are those that a controller which needs no election has seen.
+	secrets chan string
+	client  atomic.Pointer[client.Client]
+	stop    context.CancelFunc
+	result  chan error
 }
 
 var operators atomic.Int32
@@ -57,7 +61,7 @@ var operators atomic.Int32
 func start(l *labtest.Lab, leaderWork manager.RunnableFunc) *operator {
 	t, port := l.T, func() string { return labtest.Must(lab.FreePort())(l.T) }
 	network, restConfig := l.Relay(l.Admin)
-	o := &operator{t: t, network: network, probes: port(), metrics: port(), webhooks: port(), tokens: make(chan int64, 100), result: make(chan error, 1)}
+	o := &operator{t: t, network: network, probes: port(), metrics: port(), webhooks: port(), tokens: make(chan int64, 100), secrets: make(chan string, 100), result: make(chan error, 1)}
 	certDir := t.TempDir()
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	labtest.Check(t, errors.Join(err, os.WriteFile(filepath.Join(certDir, "tls.crt"), certificate, 0o600), os.WriteFile(filepath.Join(certDir, "tls.key"), key, 0o600)))
@@ -74,6 +78,11 @@ func start(l *labtest.Lab, leaderWork manager.RunnableFunc) *operator {
 		mgr.GetWebhookServer().Register("/hook", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hooked") }))
 		return errors.Join(mgr.AddReadyzCheck("ping", healthz.Ping), mgr.Add(leaderWork),
 			mgr.GetFieldIndexer().IndexField(t.Context(), &corev1.ServiceAccount{}, "name", func(o client.Object) []string { return []string{o.GetName()} }),
+			builder.ControllerManagedBy(mgr).Named(name+"-everywhere").WithOptions(controller.Options{NeedLeaderElection: ptr.To(false)}).For(&corev1.Secret{}).
+				Complete(reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {
+					o.secrets <- request.Name
+					return reconcile.Result{}, nil
+				})),
 			builder.ControllerManagedBy(mgr).Named(name).For(&corev1.ServiceAccount{}).Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 				o.tokens <- election.TermFrom(ctx).Token()
 				return reconcile.Result{}, nil
@@ -164,6 +173,8 @@ func TestItLeadsAgainAfterAnOutage(t *testing.T) {
 		labtest.Equal(t, "the token rose", next > last, true)
 		last = next
 	}
+	labtest.Must(l.Client.CoreV1().Secrets(l.Namespace).Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "late"}}, metav1.CreateOptions{}))(t)
+	labtest.Equal(t, "secret", labtest.Receive(t, "the unelected controller", o.secrets), "late")
 	labtest.Check(t, o.write(l.Namespace))
 	o.stop()
 	labtest.Check(t, labtest.Receive(t, "Run to return", o.result))

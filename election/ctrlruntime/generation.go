@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/conversion"
 )
 
 // generation is the manager as one call of setup sees it. It keeps the leader's runnables for one term,
@@ -44,6 +45,15 @@ func needsElection(runnable manager.Runnable) bool {
 }
 
 func (g *generation) Add(runnable manager.Runnable) error {
+	if _, isCluster := runnable.(interface{ GetCache() cache.Cache }); isCluster && !g.first {
+		// This call's controllers are built on this call's cluster.
+		go func() {
+			if err := runnable.Start(g.life); err != nil {
+				g.GetLogger().Error(err, "A second cluster's cache has failed")
+			}
+		}()
+		return nil
+	}
 	if !needsElection(runnable) {
 		return g.once(func() error { return g.Manager.Add(runnable) })
 	}
@@ -143,6 +153,13 @@ func (g *generation) GetWebhookServer() webhook.Server {
 		return g.Manager.GetWebhookServer()
 	}
 	return registered{g.Manager.GetWebhookServer()}
+}
+
+func (g *generation) GetConverterRegistry() conversion.Registry {
+	if g.first {
+		return g.Manager.GetConverterRegistry()
+	}
+	return conversion.NewRegistry()
 }
 
 // registered is a webhook server that has all its handlers.

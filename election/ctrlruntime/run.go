@@ -32,7 +32,7 @@ const namespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 //
 // A lost term does not end the process. Since a controller cannot start twice, setup is called again for
 // each new term, and must make new controllers. Whatever else it registers again is ignored: webhooks,
-// indexes, health checks, and runnables that need no election.
+// indexes, health checks, and runnables that need no election, except a second cluster, which is started anew.
 //
 // A reconciler gets its term, and so its token, from [election.TermFrom]. LeaderElectionReleaseOnCancel is
 // ignored: the Lease is always released, unless config has SkipRelease.

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/leasekind"
@@ -17,8 +18,11 @@ import (
 	"github.com/tenure/tenure/internal/stamp"
 )
 
-// staleAfter outlasts a rollout in which nobody holds the lock for a while.
-const staleAfter = 10 * time.Minute
+const (
+	// staleAfter outlasts a rollout in which nobody holds the lock for a while.
+	staleAfter      = 10 * time.Minute
+	longestTakeover = time.Minute
+)
 
 func (x *examination) legacyLocks(ctx context.Context) {
 	for _, resource := range slices.Sorted(maps.Keys(legacylock.Kinds)) {
@@ -47,6 +51,9 @@ func (x *examination) legacyLock(resource string, object metav1.ObjectMeta) {
 		lease = x.elections[i]
 	}
 	last, stamped := stamp.Read(lock)
+	since := func(t *metav1.MicroTime) time.Duration {
+		return x.clients.Now().Sub(ptr.Deref(t, metav1.MicroTime{}).Time)
+	}
 
 	switch holder := leasekind.Holder(lock); {
 	case lock.Spec.RenewTime == nil || x.clients.Now().Sub(lock.Spec.RenewTime.Time) > staleAfter+leasekind.Duration(lock):
@@ -54,10 +61,14 @@ func (x *examination) legacyLock(resource string, object metav1.ObjectMeta) {
 			"Unless a stopped or rolled-back release needs it, it can go: delete the object if it holds nothing else, or run "+unlock)
 	case !x.live(lock):
 		x.found(Note, "IdleLegacyLock", name, "its lock was renewed lately, but is not held now", "Look again in ten minutes: if the migration is over, it will be stale, and can go")
+	case stamped && last.Matches(lock) && !x.live(lease) && since(lock.Spec.AcquireTime) > longestTakeover:
+		x.found(Error, "BlockedBridge", name, fmt.Sprintf("%q holds this lock but has not taken the Lease, so nobody leads", holder),
+			"Look at its log; most likely its role lacks get, create and update on leases.coordination.k8s.io")
 	case stamped && last.Matches(lock):
 		x.found(Note, "Migrating", name, "Tenure holds this lock as a bridge to the Lease",
 			"Once no replica with the old lock is left, roll out a release without MigrateFrom (--migrate-from)")
-	case !x.live(lease):
+	// A Lease that was last renewed before this lock was taken is a dead holder's.
+	case !x.live(lease) || leasekind.Holder(lease) != holder && since(lease.Spec.RenewTime) > since(lock.Spec.AcquireTime):
 		x.found(Warning, "LegacyLock", name, fmt.Sprintf("%q leads by this removed lock alone", holder), legacylock.FromSingle(resource))
 	case leasekind.Holder(lease) == holder:
 		x.found(Warning, "DualLegacyLock", name, fmt.Sprintf("%q leads by this removed lock and by the Lease", holder), legacylock.FromDual(resource))

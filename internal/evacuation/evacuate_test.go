@@ -140,6 +140,14 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	r.run(1, "evacuate --zone a --end", "there is no such evacuation", "zone "+r.zone("b"))
 }
 
+func TestRunningItAgainOnlyWidensIt(t *testing.T) {
+	r := newRegion(t)
+	r.run(0, "evacuate --zone a --yes -n db", "), in db, until")
+	r.run(0, "evacuate --zone a --yes --only web", "in db, web, until")
+	r.run(0, "evacuate --zone a --yes", "in all namespaces")
+	r.run(0, "evacuate --zone a --yes -n db", "in all namespaces")
+}
+
 func TestNothingPretendsToBeEvacuated(t *testing.T) {
 	prepare(t)
 	l := labtest.Private(t, lab.Options{})

@@ -18,7 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/placement"
 )
 
-// Request names a zone or some nodes. What it leaves empty stays as it is in an evacuation that it extends.
+// Request names a zone or some nodes. It adds to an evacuation of the same that is in force.
 type Request struct {
 	Zone               string
 	Nodes              []string
@@ -85,7 +85,8 @@ func (r Request) draft(existing []v1alpha1.Evacuation, places *placement.Map, no
 			before, next = e, e.DeepCopy()
 		}
 	}
-	if before != nil && !Active(before, now) {
+	extends := before != nil && Active(before, now)
+	if !extends {
 		next.Spec = v1alpha1.EvacuationSpec{}
 	}
 	spec := &next.Spec
@@ -99,13 +100,14 @@ func (r Request) draft(existing []v1alpha1.Evacuation, places *placement.Map, no
 	if r.Grace != 0 {
 		spec.GracePeriod = &metav1.Duration{Duration: r.Grace}
 	}
-	if len(r.Namespaces) > 0 {
-		spec.Namespaces = sorted(r.Namespaces)
+	// It never narrows either, and no namespaces means all.
+	if spec.Namespaces = sorted(append(spec.Namespaces, r.Namespaces...)); len(r.Namespaces) == 0 || extends && len(before.Spec.Namespaces) == 0 {
+		spec.Namespaces = nil
 	}
 	spec.Except = sorted(append(spec.Except, r.Except...))
 
 	// A holder that is newly covered would otherwise count as a last resort.
-	if before == nil || !Active(before, now) || !slices.Equal(spec.Namespaces, before.Spec.Namespaces) ||
+	if !extends || !slices.Equal(spec.Namespaces, before.Spec.Namespaces) ||
 		slices.ContainsFunc(spec.Nodes, func(node string) bool { return !Inside(before, placement.Place{Node: node}) }) {
 		spec.Since = &metav1.Time{Time: now.Add(time.Second).Truncate(time.Second)}
 	}

@@ -15,8 +15,11 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 )
 
-// Username and Password are what every BMC starts with.
-const Username, Password = "operator", "Xq7-kW2_zP9" //nolint:gosec // They open only simulators.
+// The credentials that every BMC starts with.
+const (
+	Username = "operator"
+	Password = "Xq7-kW2_zP9" //nolint:gosec // It opens only simulators.
+)
 
 // Switch is what a BMC or a PDU controls.
 type Switch interface {
