@@ -19,7 +19,6 @@ import (
 
 func TestMain(m *testing.M) { labtest.Main(m) }
 
-var short = fleet.Short()
 
 // stage is one test's namespace, with the real binary to run in it. Whatever else a test checks, it
 // fails if work on its ledger ever overlapped.
@@ -28,14 +27,23 @@ type stage struct {
 	tenure, worker string
 	account        lab.Account
 	ledger         ledger.Ledger
+	timings        fleet.Timings
 }
 
 func newStage(t *testing.T) *stage {
 	t.Helper()
 	s := &stage{tenure: labtest.Program(t, "cmd/tenure", assets.Race), worker: labtest.Program(t, "internal/lab/cmd/worker", assets.Static)}
-	s.Lab = labtest.New(t)
+	s.Lab, s.timings = labtest.New(t), fleet.Steady()
 	s.account, s.ledger = s.Account(lab.CandidateRules()...), ledger.Ledger(s.NewFile("ledger"))
 	t.Cleanup(func() { labtest.RequireOneAtATime(t, labtest.Must(s.ledger.Read())(t)) })
+	return s
+}
+
+// newExpiringStage is for a test that waits for a term to run out. A busy machine can end a term there at any time.
+func newExpiringStage(t *testing.T) *stage {
+	t.Helper()
+	s := newStage(t)
+	s.timings = fleet.Short()
 	return s
 }
 
@@ -72,7 +80,7 @@ func (s *stage) watchOver(cmd *exec.Cmd) command {
 // run starts `tenure run` with a shell script as its program.
 func (s *stage) run(script string, flags ...string) command {
 	s.T.Helper()
-	return s.start(slices.Concat([]string{"run", "--lease", fleet.Lease}, short.Flags(), flags, []string{"--", "sh", "-c", script})...)
+	return s.start(slices.Concat([]string{"run", "--lease", fleet.Lease}, s.timings.Flags(), flags, []string{"--", "sh", "-c", script})...)
 }
 
 func (s *stage) awaitSpell(n int) ledger.Spell {

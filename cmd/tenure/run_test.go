@@ -36,7 +36,7 @@ func (s *stage) leaderAndStandby(script string, flags ...string) command {
 func (s *stage) awaitSuccessor() {
 	s.T.Helper()
 	s.awaitSpell(2)
-	time.Sleep(short.RetryPeriod)
+	time.Sleep(s.timings.RetryPeriod)
 }
 
 func TestSignalsAndTheExitCodePassThrough(t *testing.T) {
@@ -65,7 +65,7 @@ func TestAStandbyRunsNothingAndStopsCleanly(t *testing.T) {
 }
 
 func TestTheProgramStartsAgainForEachTerm(t *testing.T) {
-	s := newStage(t)
+	s := newExpiringStage(t)
 	c := s.run(work)
 	s.awaitSpell(1)
 	c.network.Drop()
@@ -88,7 +88,7 @@ func TestTheProgramNeverOutlivesItsTerm(t *testing.T) {
 	for name, inflict := range faults {
 		for shape, script := range map[string]string{"program": stubborn, "child": stubbornChild, "daemon": stubbornEscapee} {
 			t.Run(name+"/"+shape, func(t *testing.T) {
-				s := newStage(t)
+				s := newExpiringStage(t)
 				inflict(s.leaderAndStandby(script, "--drain-timeout=2s"))
 				s.awaitSuccessor()
 			})
@@ -97,7 +97,7 @@ func TestTheProgramNeverOutlivesItsTerm(t *testing.T) {
 }
 
 func TestTheGroupDiesWhenSupervisorAndKeeperAreKilledTogether(t *testing.T) {
-	s := newStage(t)
+	s := newExpiringStage(t)
 	leader := s.leaderAndStandby(stubbornChild)
 	keeper := leader.keeper()
 	// Neither gets the chance to clean up after the other.
@@ -108,7 +108,7 @@ func TestTheGroupDiesWhenSupervisorAndKeeperAreKilledTogether(t *testing.T) {
 }
 
 func TestTheProgramIsKilledOnTimeThoughItsKeeperIsStopped(t *testing.T) {
-	s := newStage(t)
+	s := newExpiringStage(t)
 	leader := s.leaderAndStandby(stubbornChild)
 	labtest.Check(t, leader.keeper().Signal(syscall.SIGSTOP))
 	leader.network.Drop()

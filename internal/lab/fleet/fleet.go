@@ -51,6 +51,9 @@ func Defaults() Timings {
 // Short are for tests: quick, yet with room for a busy machine.
 func Short() Timings { return Timings{5 * time.Second, 3 * time.Second, 500 * time.Millisecond} }
 
+// Steady are for tests in which no term may run out, however busy the machine is.
+func Steady() Timings { return Timings{3 * time.Minute, 2 * time.Minute, 500 * time.Millisecond} }
+
 // Flags gives the timings to `tenure run`.
 func (t Timings) Flags() []string {
 	return []string{
