@@ -17,17 +17,18 @@ demo bench:
 	@go build -o bin/lab ./internal/lab/cmd/lab
 	@exec bin/lab $@ $(ONLY)
 
-# The fencing tests drive real agents against a real IPMI server. Without them they are skipped, except in CI.
-AGENT_PACKAGES = openipmi ipmitool fence-agents
+# The fencing tests drive real agents against real IPMI and SNMP servers, and run Jobs in a sandbox.
+# Without them they are skipped, except in CI.
+AGENT_PACKAGES = openipmi ipmitool fence-agents snmp snmpd bubblewrap
 agents:
-	@if command -v ipmi_sim >/dev/null && command -v ipmitool >/dev/null && [ -x /usr/sbin/fence_ipmilan ]; then exit 0; fi; \
+	@if ls /usr/bin/ipmi_sim /usr/bin/ipmitool /usr/sbin/fence_ipmilan /usr/bin/snmpget /usr/sbin/snmpd /usr/bin/bwrap >/dev/null 2>&1; then exit 0; fi; \
 	if ! command -v apt-get >/dev/null; then echo "There is no apt to install $(AGENT_PACKAGES) with: their tests will be skipped."; exit 0; fi; \
 	echo "Installing $(AGENT_PACKAGES) with apt, for the fencing tests."; \
 	[ "$$(id -u)" = 0 ] || sudo=sudo; \
 	$$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(AGENT_PACKAGES)
 
 # Compiling comes first and packages take turns, because scenarios with deadlines need the processors.
-test: agents
+test: agents bin/helm
 	$(RACE) go list -race -test -export -deps $(PACKAGES) >/dev/null
 	$(RACE) go test -race -p 1 -count=1 -timeout 20m $(PACKAGES)
 

@@ -41,12 +41,24 @@ spec:
       app.kubernetes.io/component: controller
 
 ---
+# Source: tenure/templates/agent-rbac.yaml
+# The account of the Jobs that run fence agents. It writes nothing, and reads no Secret.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tenure-agent
+  namespace: "tenure-system"
+  annotations: {}
+imagePullSecrets: []
+
+---
 # Source: tenure/templates/controller-rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: tenure
   namespace: "tenure-system"
+  annotations: {}
 
 ---
 # Source: tenure/templates/witness.yaml
@@ -245,8 +257,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: FenceDevice maps nodes to the outlets that switch their power.
-          Nothing else does.
+        description: FenceDevice maps nodes to the outlets that switch their power,
+          or their storage. Nothing else does.
         properties:
           apiVersion:
             description: |-
@@ -284,6 +296,45 @@ spec:
                   service's is checked against. The default is the system's.
                 maxLength: 262144
                 type: string
+              job:
+                description: Job has the agent run in a Job on another node, and not
+                  in the controller.
+                properties:
+                  hostNetwork:
+                    type: boolean
+                  image:
+                    description: Image has the agent in /usr/sbin. It runs as user
+                      65532, on a read-only file system.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector and HostNetwork place the Jobs where
+                      they can reach the device.
+                    maxProperties: 16
+                    type: object
+                  podLabels:
+                    additionalProperties:
+                      type: string
+                    description: PodLabels are for a workload identity or a network
+                      policy that goes by them.
+                    maxProperties: 16
+                    type: object
+                  tolerateTaints:
+                    description: TolerateTaints has the keys of taints that the Jobs
+                      tolerate.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: set
+                required:
+                - image
+                type: object
               nodes:
                 additionalProperties:
                   description: Settings are parameters, given directly or in a Secret.
@@ -336,6 +387,28 @@ spec:
                 - message: 'method=cycle can report success without cutting the power:
                     remove it'
                   rule: '!(''method'' in self) || self[''method''] != ''cycle'''
+              plugFrom:
+                description: PlugFrom adds every node that matches it, and gives a
+                  plug to each that has none under nodes.
+                properties:
+                  field:
+                    description: Field is name or providerID. A kubelet chooses its
+                      own providerID, so make the pattern narrow.
+                    enum:
+                    - name
+                    - providerID
+                    type: string
+                  pattern:
+                    description: |-
+                      Pattern is a regular expression that must match the whole field. The plug is its one group, or the
+                      whole field if it has none, and may contain only letters, digits, dots, underscores and hyphens.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                required:
+                - field
+                - pattern
+                type: object
               secretName:
                 description: SecretName names a Secret in the controller's namespace,
                   whose keys are parameters.
@@ -348,6 +421,12 @@ spec:
             - message: caBundle is only for the built-in agent redfish; a ClusterLabs
                 agent trusts its image's certificates
               rule: '!has(self.caBundle) || self.agent == ''redfish'''
+            - message: 'redfish has no plugs, so plugFrom cannot tell its nodes apart:
+                give each an ip under nodes'
+              rule: '!has(self.plugFrom) || self.agent != ''redfish'''
+            - message: with plugFrom, the shared parameters must not name a plug
+              rule: '!has(self.plugFrom) || !has(self.parameters) || !(''plug'' in
+                self.parameters || ''port'' in self.parameters || ''uuid'' in self.parameters)'
           status:
             description: FenceDeviceStatus is what the controller has read from the
               device.
@@ -420,12 +499,19 @@ spec:
                         credentials, and the Node object that the trust was gained
                         under.
                       type: string
+                    plug:
+                      description: Plug is the derived one, if the node has that.
+                      type: string
                     power:
                       description: Power is the last reading, and empty if that failed.
                       type: string
                     problem:
                       description: Problem says what is wrong, and what to do.
                       type: string
+                    storage:
+                      description: Storage says that the outlet cuts the node off
+                        from its storage, and leaves it running.
+                      type: boolean
                     trusted:
                       description: Trusted says that the outlet has read on while
                         the node was alive. Only then is it switched, or believed
@@ -443,6 +529,10 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              warning:
+                description: Warning says how the agent can mislead, where that is
+                  known and Tenure cannot guard against it.
+                type: string
             type: object
         required:
         - spec
@@ -518,7 +608,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: FencePolicySpec needs only a selector and the power levels.
+            description: FencePolicySpec needs only a selector, and the power levels
+              or an isolation.
             properties:
               afterRelease:
                 default: PowerOn
@@ -527,6 +618,7 @@ spec:
                 enum:
                 - PowerOn
                 - StayOff
+                - DeleteNode
                 type: string
               attempts:
                 default: {}
@@ -564,6 +656,65 @@ spec:
                   every one of several nodes that share its value is suspect.
                 maxLength: 317
                 type: string
+              isolate:
+                description: Isolate cuts the node off from its storage first, and
+                  makes power the last resort.
+                properties:
+                  devices:
+                    description: Devices names FenceDevices with storage agents. The
+                      node is isolated when all of them read off.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 4
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  powerAfter:
+                    default: 5m
+                    description: PowerAfter is how long an isolated node has to return
+                      before its power is cut.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration, such as 5m
+                      rule: duration(self) >= duration('0s')
+                  releaseClasses:
+                    description: |-
+                      ReleaseClasses are the storage classes that those devices cut off. A node whose StatefulSet pods and
+                      persistent volumes all rest on these alone is released while it still has power.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                required:
+                - devices
+                type: object
+              kdump:
+                description: Kdump lets a node that is writing a crash dump keep its
+                  power. The controller needs --kdump-bind-address.
+                properties:
+                  timeout:
+                    default: 30m
+                    description: Timeout is how long after the first notice the power
+                      stays on.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 30m
+                      rule: duration(self) >= duration('1s')
+                  wait:
+                    default: 60s
+                    description: Wait is how long a fence listens for a notice before
+                      it cuts anything. A crash kernel sends one every 10 s.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 60s
+                      rule: duration(self) >= duration('1s')
+                type: object
               maxConcurrent:
                 default: 1
                 description: MaxConcurrent is how many fences may be switching or
@@ -705,6 +856,43 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration, such as 30s
                   rule: duration(self) >= duration('0s')
+              unhealthyConditions:
+                description: UnhealthyConditions get a node fenced though it heartbeats.
+                  The brakes apply.
+                items:
+                  description: UnhealthyCondition is a state of one of a Node's conditions.
+                  properties:
+                    for:
+                      description: For is how long the controller must have seen it
+                        so, without a break.
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration of at least 1s, such as 2m
+                        rule: duration(self) >= duration('1s')
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                  required:
+                  - for
+                  - status
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - message: Ready=True is a healthy node
+                    rule: self.type != 'Ready' || self.status != 'True'
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                - status
+                x-kubernetes-list-type: map
               witnessSilentFor:
                 default: 10s
                 description: WitnessSilentFor is how long a witness must be silent.
@@ -715,8 +903,14 @@ spec:
                   rule: duration(self) >= duration('1s')
             required:
             - nodeSelector
-            - power
             type: object
+            x-kubernetes-validations:
+            - message: 'give power, isolate or both: a node that nothing cuts off
+                cannot be fenced'
+              rule: has(self.power) || has(self.isolate)
+            - message: without power, isolate needs releaseClasses, or nothing would
+                ever be released
+              rule: has(self.power) || !has(self.isolate) || has(self.isolate.releaseClasses)
           status:
             description: FencePolicyStatus says which nodes are protected.
             properties:
@@ -801,6 +995,12 @@ spec:
                   type: string
                 description: Unprotected says, for up to 500 of the others, why not.
                 type: object
+              warnings:
+                description: Warnings name the steps that a fence would have to leave
+                  out, and why.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -926,10 +1126,11 @@ spec:
               trigger:
                 default: Manual
                 description: Trigger is Manual, which fences the node whether or not
-                  it heartbeats, or Silence, which the controller uses.
+                  it heartbeats. The controller uses Silence and Condition.
                 enum:
                 - Manual
                 - Silence
+                - Condition
                 type: string
             required:
             - bootID
@@ -942,6 +1143,12 @@ spec:
           status:
             description: NodeFenceStatus is what has happened so far.
             properties:
+              addresses:
+                description: Addresses are those that the node alone had while it
+                  was alive. A kdump notice counts only from one of them.
+                items:
+                  type: string
+                type: array
               attempts:
                 description: Attempts are recorded before they are made.
                 items:
@@ -953,6 +1160,10 @@ spec:
                     finished:
                       format: date-time
                       type: string
+                    jobs:
+                      description: Jobs counts the outlets whose agent runs in a Job.
+                      format: int32
+                      type: integer
                     message:
                       type: string
                     outlets:
@@ -973,12 +1184,27 @@ spec:
                       description: Result and Finished are empty while the attempt
                         runs.
                       type: string
+                    silence:
+                      description: Silence, if set, has the heartbeats that the attempt
+                        rests on. After any other it sends no command.
+                      properties:
+                        kubelet:
+                          format: date-time
+                          type: string
+                        witness:
+                          format: date-time
+                          type: string
+                      type: object
                     started:
                       format: date-time
                       type: string
+                    storage:
+                      description: Storage says that the outlets switch the node's
+                        storage, and not its power.
+                      type: boolean
                     timeout:
                       description: Timeout is how long after its start the attempt
-                        may still take effect.
+                        may still take effect. With Jobs, it runs again from its end.
                       type: string
                   required:
                   - action
@@ -1050,7 +1276,8 @@ spec:
                 description: Evidence is why the node was taken for dead.
                 type: string
               fence:
-                description: Fence is set once the node is confirmed off.
+                description: Fence is what the release rests on. An isolation or a
+                  crash dump gives way to a later confirmed off.
                 properties:
                   heardAgain:
                     description: HeardAgain is when the node first renewed a Lease
@@ -1058,11 +1285,11 @@ spec:
                     format: date-time
                     type: string
                   method:
-                    description: FenceMethod is how a node came to be confirmed off.
+                    description: FenceMethod is what a fence rests on.
                     type: string
                   outlets:
-                    description: Outlets are those that read off. There are none when
-                      a person confirmed it.
+                    description: Outlets are those that read off. There are none for
+                      a crash dump, or when a person confirmed it.
                     items:
                       description: Outlet is a device's outlet for the node, as it
                         was configured at the time.
@@ -1086,6 +1313,35 @@ spec:
                     type: string
                 required:
                 - method
+                - time
+                type: object
+              fencedTooOften:
+                description: FencedTooOften says that the node was left off because
+                  this was its third fence in an hour.
+                type: boolean
+              isolation:
+                description: Isolation is set once the node has been cut off from
+                  its storage.
+                properties:
+                  outlets:
+                    items:
+                      description: Outlet is a device's outlet for the node, as it
+                        was configured at the time.
+                      properties:
+                        device:
+                          type: string
+                        fingerprint:
+                          type: string
+                      required:
+                      - device
+                      - fingerprint
+                      type: object
+                    type: array
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - outlets
                 - time
                 type: object
               lastHeartbeats:
@@ -1120,6 +1376,18 @@ spec:
               policy:
                 description: Policy is the one that the fence runs under.
                 type: string
+              release:
+                description: Release is set just before the first pod is deleted.
+                properties:
+                  began:
+                    format: date-time
+                    type: string
+                  podsDeleted:
+                    format: date-time
+                    type: string
+                required:
+                - began
+                type: object
               timeline:
                 description: Timeline has the steps, the first twenty and the last
                   eighty.
@@ -1153,6 +1421,17 @@ spec:
 
 
 ---
+# Source: tenure/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure-agent
+rules:
+  - {apiGroups: [tenure.dev], resources: [fencedevices, nodefences], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+
+---
 # Source: tenure/templates/controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1163,9 +1442,9 @@ rules:
   - {apiGroups: [tenure.dev], resources: [nodefences], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [tenure.dev], resources: [fencedevices/status, fencepolicies/status, nodefences/status, evacuations/status], verbs: [update]}
   - {apiGroups: [tenure.dev], resources: [evacuations], verbs: [list, watch, delete]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
   # One watch has to bring the kubelets' Leases, the witnesses' and the controller's own probe.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
@@ -1190,6 +1469,16 @@ rules:
     verbs: [get]
 
 ---
+# Source: tenure/templates/agent-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tenure-agent
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tenure-agent}
+subjects:
+  - {kind: ServiceAccount, name: tenure-agent, namespace: "tenure-system"}
+
+---
 # Source: tenure/templates/controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -1209,6 +1498,7 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tenure-controller, tenure-probe], verbs: [update, patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tenure-pause], verbs: [get, list, watch]}
 
@@ -1336,9 +1626,7 @@ spec:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: tenure
-        app.kubernetes.io/component: controller
+      labels: {"app.kubernetes.io/component":"controller","app.kubernetes.io/name":"tenure"}
     spec:
       serviceAccountName: tenure
       priorityClassName: tenure
@@ -1376,6 +1664,7 @@ spec:
             - --witness-namespace=tenure-witness
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+            - "--image=tenure:0.1.0"
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}

@@ -2,7 +2,7 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// FenceDevice maps nodes to the outlets that switch their power. Nothing else does.
+// FenceDevice maps nodes to the outlets that switch their power, or their storage. Nothing else does.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=fdev,categories=tenure
@@ -25,6 +25,8 @@ type FenceDevice struct {
 // parameters, the shared Secret, the node's parameters and the node's Secret.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.caBundle) || self.agent == 'redfish'",message="caBundle is only for the built-in agent redfish; a ClusterLabs agent trusts its image's certificates"
+// +kubebuilder:validation:XValidation:rule="!has(self.plugFrom) || self.agent != 'redfish'",message="redfish has no plugs, so plugFrom cannot tell its nodes apart: give each an ip under nodes"
+// +kubebuilder:validation:XValidation:rule="!has(self.plugFrom) || !has(self.parameters) || !('plug' in self.parameters || 'port' in self.parameters || 'uuid' in self.parameters)",message="with plugFrom, the shared parameters must not name a plug"
 type FenceDeviceSpec struct {
 	// Agent is a ClusterLabs agent, such as fence_ipmilan, or the built-in redfish.
 	// +kubebuilder:validation:MaxLength=64
@@ -40,6 +42,55 @@ type FenceDeviceSpec struct {
 	// Nodes are those that the device switches, by name, each with its own settings.
 	// +kubebuilder:validation:MaxProperties=1000
 	Nodes map[string]Settings `json:"nodes,omitempty"`
+
+	// PlugFrom adds every node that matches it, and gives a plug to each that has none under nodes.
+	PlugFrom *PlugFrom `json:"plugFrom,omitempty"`
+
+	// Job has the agent run in a Job on another node, and not in the controller.
+	Job *AgentJob `json:"job,omitempty"`
+}
+
+// PlugFrom derives a node's plug from a field that cannot change for as long as the Node object exists.
+type PlugFrom struct {
+	// Field is name or providerID. A kubelet chooses its own providerID, so make the pattern narrow.
+	Field PlugField `json:"field"`
+	// Pattern is a regular expression that must match the whole field. The plug is its one group, or the
+	// whole field if it has none, and may contain only letters, digits, dots, underscores and hyphens.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	Pattern string `json:"pattern"`
+}
+
+// PlugField is a field of a Node.
+//
+// +kubebuilder:validation:Enum=name;providerID
+type PlugField string
+
+// The fields that a plug can come from.
+const (
+	PlugFromName       PlugField = "name"
+	PlugFromProviderID PlugField = "providerID"
+)
+
+// AgentJob says where a device's Jobs run. They are made in the controller's namespace.
+type AgentJob struct {
+	// Image has the agent in /usr/sbin. It runs as user 65532, on a read-only file system.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=512
+	Image string `json:"image"`
+	// NodeSelector and HostNetwork place the Jobs where they can reach the device.
+	// +kubebuilder:validation:MaxProperties=16
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	HostNetwork  bool              `json:"hostNetwork,omitempty"`
+	// TolerateTaints has the keys of taints that the Jobs tolerate.
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=317
+	// +listType=set
+	TolerateTaints []string `json:"tolerateTaints,omitempty"`
+	// PodLabels are for a workload identity or a network policy that goes by them.
+	// +kubebuilder:validation:MaxProperties=16
+	PodLabels map[string]string `json:"podLabels,omitempty"`
 }
 
 // Settings are parameters, given directly or in a Secret.
@@ -69,6 +120,8 @@ type FenceDeviceStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Warning says how the agent can mislead, where that is known and Tenure cannot guard against it.
+	Warning string `json:"warning,omitempty"`
 	// Nodes has each node's outlet.
 	Nodes map[string]OutletStatus `json:"nodes,omitempty"`
 }
@@ -81,6 +134,10 @@ type OutletStatus struct {
 	Trusted bool `json:"trusted"`
 	// Fingerprint stands for the configuration, without credentials, and the Node object that the trust was gained under.
 	Fingerprint string `json:"fingerprint,omitempty"`
+	// Storage says that the outlet cuts the node off from its storage, and leaves it running.
+	Storage bool `json:"storage,omitempty"`
+	// Plug is the derived one, if the node has that.
+	Plug string `json:"plug,omitempty"`
 	// Problem says what is wrong, and what to do.
 	Problem string `json:"problem,omitempty"`
 }

@@ -26,7 +26,10 @@ type FencePolicy struct {
 	Status FencePolicyStatus `json:"status,omitzero"`
 }
 
-// FencePolicySpec needs only a selector and the power levels.
+// FencePolicySpec needs only a selector, and the power levels or an isolation.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.power) || has(self.isolate)",message="give power, isolate or both: a node that nothing cuts off cannot be fenced"
+// +kubebuilder:validation:XValidation:rule="has(self.power) || !has(self.isolate) || has(self.isolate.releaseClasses)",message="without power, isolate needs releaseClasses, or nothing would ever be released"
 type FencePolicySpec struct {
 	// NodeSelector picks the nodes. Use labels under node-restriction.kubernetes.io, which a kubelet cannot set.
 	NodeSelector metav1.LabelSelector `json:"nodeSelector"`
@@ -38,7 +41,20 @@ type FencePolicySpec struct {
 	// Power has the levels, which are tried in order.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=5
-	Power []Level `json:"power"`
+	Power []Level `json:"power,omitempty"`
+
+	// Isolate cuts the node off from its storage first, and makes power the last resort.
+	Isolate *Isolate `json:"isolate,omitempty"`
+
+	// Kdump lets a node that is writing a crash dump keep its power. The controller needs --kdump-bind-address.
+	Kdump *Kdump `json:"kdump,omitempty"`
+
+	// UnhealthyConditions get a node fenced though it heartbeats. The brakes apply.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=map
+	// +listMapKey=type
+	// +listMapKey=status
+	UnhealthyConditions []UnhealthyCondition `json:"unhealthyConditions,omitempty"`
 
 	// SilentFor is how long a kubelet must be silent when no witness speaks for its node. A healthy kubelet
 	// can be silent for 55 s when an API server dies.
@@ -114,13 +130,15 @@ const (
 
 // AfterRelease is what becomes of a fenced node.
 //
-// +kubebuilder:validation:Enum=PowerOn;StayOff
+// +kubebuilder:validation:Enum=PowerOn;StayOff;DeleteNode
 type AfterRelease string
 
 // The choices after a release.
 const (
 	AfterReleasePowerOn AfterRelease = "PowerOn"
 	AfterReleaseStayOff AfterRelease = "StayOff"
+	// AfterReleaseDeleteNode leaves the machine off and deletes its Node, for a pool that replaces machines.
+	AfterReleaseDeleteNode AfterRelease = "DeleteNode"
 )
 
 // Level is one way to cut a node's power.
@@ -132,6 +150,55 @@ type Level struct {
 	// +kubebuilder:validation:items:MaxLength=253
 	// +listType=set
 	Devices []string `json:"devices"`
+}
+
+// Isolate is how a node is cut off from its storage.
+type Isolate struct {
+	// Devices names FenceDevices with storage agents. The node is isolated when all of them read off.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=4
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=253
+	// +listType=set
+	Devices []string `json:"devices"`
+	// ReleaseClasses are the storage classes that those devices cut off. A node whose StatefulSet pods and
+	// persistent volumes all rest on these alone is released while it still has power.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=253
+	// +listType=set
+	ReleaseClasses []string `json:"releaseClasses,omitempty"`
+	// PowerAfter is how long an isolated node has to return before its power is cut.
+	// +kubebuilder:default="5m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 5m"
+	PowerAfter *metav1.Duration `json:"powerAfter,omitempty"`
+}
+
+// Kdump is the time that a crash dump is given.
+type Kdump struct {
+	// Wait is how long a fence listens for a notice before it cuts anything. A crash kernel sends one every 10 s.
+	// +kubebuilder:default="60s"
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 60s"
+	Wait *metav1.Duration `json:"wait,omitempty"`
+	// Timeout is how long after the first notice the power stays on.
+	// +kubebuilder:default="30m"
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 30m"
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+}
+
+// UnhealthyCondition is a state of one of a Node's conditions.
+//
+// +kubebuilder:validation:XValidation:rule="self.type != 'Ready' || self.status != 'True'",message="Ready=True is a healthy node"
+type UnhealthyCondition struct {
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=316
+	Type string `json:"type"`
+	// +kubebuilder:validation:Enum="True";"False";Unknown
+	Status metav1.ConditionStatus `json:"status"`
+	// For is how long the controller must have seen it so, without a break.
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 2m"
+	For metav1.Duration `json:"for"`
 }
 
 // Attempts limits the tries at switching.
@@ -167,6 +234,8 @@ type FencePolicyStatus struct {
 	ProtectedNodes []string `json:"protectedNodes,omitempty"`
 	// Unprotected says, for up to 500 of the others, why not.
 	Unprotected map[string]string `json:"unprotected,omitempty"`
+	// Warnings name the steps that a fence would have to leave out, and why.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // FencePolicyList is a list of policies.

@@ -46,7 +46,7 @@ type NodeFenceSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a record is about one boot: make a new one"
 	BootID string `json:"bootID"`
 
-	// Trigger is Manual, which fences the node whether or not it heartbeats, or Silence, which the controller uses.
+	// Trigger is Manual, which fences the node whether or not it heartbeats. The controller uses Silence and Condition.
 	// +kubebuilder:default=Manual
 	Trigger Trigger `json:"trigger,omitempty"`
 	// RequestedBy is who asked, by their own account. The audit log has the proof.
@@ -67,30 +67,40 @@ type NodeFenceSpec struct {
 
 // Trigger is what started a fence.
 //
-// +kubebuilder:validation:Enum=Manual;Silence
+// +kubebuilder:validation:Enum=Manual;Silence;Condition
 type Trigger string
 
 // The triggers.
 const (
 	TriggerManual  Trigger = "Manual"
 	TriggerSilence Trigger = "Silence"
+	// TriggerCondition is one of a policy's unhealthy conditions.
+	TriggerCondition Trigger = "Condition"
 )
 
 // Phase is where a fence stands.
 type Phase string
 
-// The phases. A record is closed in the last two.
+// The phases. A record is closed in the last three.
 const (
 	// PhasePending has not passed the brakes. The node is untouched.
 	PhasePending Phase = "Pending"
-	// PhaseFencing is switching the power off.
+	// PhaseFencing listens for a kdump notice, or is cutting the storage or the power.
 	PhaseFencing Phase = "Fencing"
+	// PhaseIsolated has cut the storage, and leaves the power on for now.
+	PhaseIsolated Phase = "Isolated"
+	// PhaseDumping has released the work, and leaves the power on for a crash dump.
+	PhaseDumping Phase = "Dumping"
 	// PhaseFenced is confirmed off, and makes sure that the heartbeats have stopped.
 	PhaseFenced Phase = "Fenced"
 	// PhaseReleasing is deleting the pods.
 	PhaseReleasing Phase = "Releasing"
 	// PhaseReleased waits for the pods and their attachments to go.
 	PhaseReleased Phase = "Released"
+	// PhaseReconnecting is undoing the isolation.
+	PhaseReconnecting Phase = "Reconnecting"
+	// PhaseDeleting is deleting the Node.
+	PhaseDeleting Phase = "Deleting"
 	// PhaseOff leaves the node off until someone asks for it.
 	PhaseOff Phase = "Off"
 	// PhasePoweringOn is switching the power on.
@@ -103,6 +113,8 @@ const (
 	PhaseWithdrawing Phase = "Withdrawing"
 	// PhaseRecovered has ended with the node back in service.
 	PhaseRecovered Phase = "Recovered"
+	// PhaseDeleted has ended with the Node deleted, as the policy asks.
+	PhaseDeleted Phase = "Deleted"
 	// PhaseCancelled has ended in any other way.
 	PhaseCancelled Phase = "Cancelled"
 )
@@ -124,10 +136,18 @@ type NodeFenceStatus struct {
 	// LastHeartbeats are the ones that the evidence, and later the fence, rest on. Any other is a sign of life.
 	// +optional
 	LastHeartbeats Heartbeats `json:"lastHeartbeats,omitzero"`
+	// Addresses are those that the node alone had while it was alive. A kdump notice counts only from one of them.
+	Addresses []string `json:"addresses,omitempty"`
 	// Attempts are recorded before they are made.
 	Attempts []Attempt `json:"attempts,omitempty"`
-	// Fence is set once the node is confirmed off.
+	// Isolation is set once the node has been cut off from its storage.
+	Isolation *Isolation `json:"isolation,omitempty"`
+	// Fence is what the release rests on. An isolation or a crash dump gives way to a later confirmed off.
 	Fence *Fence `json:"fence,omitempty"`
+	// Release is set just before the first pod is deleted.
+	Release *Release `json:"release,omitempty"`
+	// FencedTooOften says that the node was left off because this was its third fence in an hour.
+	FencedTooOften bool `json:"fencedTooOften,omitempty"`
 	// ObservedRecover is the last value of spec.recover that was acted on.
 	ObservedRecover int32 `json:"observedRecover,omitempty"`
 	// PhaseSince is when the phase began.
@@ -150,10 +170,16 @@ type Outlet struct {
 
 // Attempt is one try at switching.
 type Attempt struct {
-	Action  Power            `json:"action"`
-	Outlets []Outlet         `json:"outlets"`
+	Action  Power    `json:"action"`
+	Outlets []Outlet `json:"outlets"`
+	// Storage says that the outlets switch the node's storage, and not its power.
+	Storage bool `json:"storage,omitempty"`
+	// Jobs counts the outlets whose agent runs in a Job.
+	Jobs int32 `json:"jobs,omitempty"`
+	// Silence, if set, has the heartbeats that the attempt rests on. After any other it sends no command.
+	Silence *Heartbeats      `json:"silence,omitempty"`
 	Started metav1.MicroTime `json:"started"`
-	// Timeout is how long after its start the attempt may still take effect.
+	// Timeout is how long after its start the attempt may still take effect. With Jobs, it runs again from its end.
 	Timeout metav1.Duration `json:"timeout"`
 	// Result and Finished are empty while the attempt runs.
 	Result   AttemptResult     `json:"result,omitempty"`
@@ -180,11 +206,23 @@ const (
 	AttemptLost AttemptResult = "Lost"
 )
 
-// Fence is the confirmation that a node is off.
+// Isolation is the confirmation that a node was cut off from its storage.
+type Isolation struct {
+	Time    metav1.MicroTime `json:"time"`
+	Outlets []Outlet         `json:"outlets"`
+}
+
+// Release is how far the node's work has been let go.
+type Release struct {
+	Began       metav1.MicroTime  `json:"began"`
+	PodsDeleted *metav1.MicroTime `json:"podsDeleted,omitempty"`
+}
+
+// Fence is the confirmation that a node can no longer write.
 type Fence struct {
 	Time   metav1.MicroTime `json:"time"`
 	Method FenceMethod      `json:"method"`
-	// Outlets are those that read off. There are none when a person confirmed it.
+	// Outlets are those that read off. There are none for a crash dump, or when a person confirmed it.
 	Outlets []Outlet `json:"outlets,omitempty"`
 	// HeardAgain is when the node first renewed a Lease after its power was restored, if it had no new boot ID by then.
 	HeardAgain *metav1.MicroTime `json:"heardAgain,omitempty"`
@@ -193,7 +231,7 @@ type Fence struct {
 	Refuted bool `json:"refuted,omitempty"`
 }
 
-// FenceMethod is how a node came to be confirmed off.
+// FenceMethod is what a fence rests on.
 type FenceMethod string
 
 // The methods.
@@ -201,6 +239,9 @@ const (
 	FenceSwitched  FenceMethod = "Switched"
 	FenceFoundOff  FenceMethod = "FoundOff"
 	FenceConfirmed FenceMethod = "ConfirmedByPerson"
+	// FenceIsolated and FenceCrashDump leave the power on.
+	FenceIsolated  FenceMethod = "Isolated"
+	FenceCrashDump FenceMethod = "CrashDump"
 )
 
 // Step is one entry in an incident's timeline.

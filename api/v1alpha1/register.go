@@ -28,7 +28,7 @@ const (
 	ConditionReady = "Ready"
 	// ConditionHeld says that a brake is holding a fence, or all of a policy's. Its reason names the brake.
 	ConditionHeld = "Held"
-	// ConditionFenced says that the node is confirmed off.
+	// ConditionFenced says that the node can no longer write. Its reason is the method.
 	ConditionFenced = "Fenced"
 	// ConditionReleased says that the node's pods were deleted, so that they can run elsewhere.
 	ConditionReleased = "Released"

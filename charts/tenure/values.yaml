@@ -29,6 +29,23 @@ controller:
   healthPort: 8081
   resources:
     requests: {cpu: 100m, memory: 128Mi}
+  # Your own agents, by name, as in --set-file controller.agents.fence_relay=./fence_relay
+  agents: {}
+  # These give the agents a workload identity, or files such as an SSH key.
+  serviceAccountAnnotations: {}
+  podLabels: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# For devices with a job. Their account, tenure-agent, can only read.
+jobs:
+  serviceAccountAnnotations: {}
+
+# Every replica listens on this UDP port of its node, which keeps a notice's source address. The namespace must allow host ports.
+kdump:
+  enabled: false
+  port: 7410
 
 witness:
   enabled: true

@@ -56,7 +56,7 @@ func newRoot() *cobra.Command {
 	cluster := newCluster(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", completeCore(cluster, "namespaces")) // The flag exists.
 	root.AddCommand(newRun(cluster), newBeat(cluster), newStatus(cluster), newHandoff(cluster), newEvacuate(cluster), newFence(cluster),
-		newController(cluster), newWitness(cluster), newDoctor(cluster), newCopy(), newVersion())
+		newController(cluster), newWitness(cluster), newAgentJob(cluster), newDoctor(cluster), newCopy(), newVersion())
 	addCompletion(root)
 	adaptToKubectl(root)
 	return root

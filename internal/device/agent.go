@@ -41,7 +41,7 @@ func findAgent(dir, name string) (string, error) {
 		_, err = exec.LookPath(path)
 	}
 	if err != nil {
-		return "", fmt.Errorf("there is no agent %s in %s: check its name, and run the controller from an image that has the fence agents", name, dir)
+		return "", fmt.Errorf("there is no agent %s in %s: check its name, and use an image that has the fence agents", name, dir)
 	}
 	return path, nil
 }
@@ -101,7 +101,7 @@ func (a agent) run(ctx context.Context, action string) (result, error) {
 
 	var stdout, stderr bounded
 	cmd := exec.CommandContext(ctx, a.path) //nolint:gosec // findAgent admits only a plain name in the agents' folder.
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.TempDir(), "LANG=C.UTF-8", "PYTHONWARNINGS=ignore"}
+	cmd.Env = environment(filepath.Base(a.path))
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 100*time.Millisecond
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	tether.Child(cmd.SysProcAttr)

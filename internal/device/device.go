@@ -5,6 +5,7 @@ package device
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 )
@@ -29,12 +31,21 @@ type Outlet struct {
 	// Configuration changes with whatever could make this another outlet, and not with credentials.
 	// It may come from a Secret, so it is stored only as a hash.
 	Configuration string
+	// Storage says that it cuts off storage. Of an outlet that is read in a Job, only the Job's report tells.
+	Storage bool
+	// Plug is the derived one, if any.
+	Plug string
 
 	driver  driver
 	secrets secrets
 	// input is everything that the driver was made from.
 	input parameters
 	roots string
+}
+
+// Fingerprint stands for this outlet as that of one Node object.
+func (o *Outlet) Fingerprint(node types.UID) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(o.Configuration+"\n"+string(node))))
 }
 
 // Equal reports whether the two would send the same requests.
@@ -66,11 +77,17 @@ type Resolver struct {
 type Device struct {
 	spec     *v1alpha1.FenceDeviceSpec
 	metadata *metadata
+	deriver  *Deriver
 	drive    func(parameters) (driver, error)
 }
 
-// Open checks what all of the device's outlets have in common.
+// Open checks what all of the device's outlets have in common. With a Job in the spec it does not look for the agent,
+// and the outlets serve only to be told apart.
 func (r *Resolver) Open(ctx context.Context, spec *v1alpha1.FenceDeviceSpec) (*Device, error) {
+	deriver, err := NewDeriver(spec.PlugFrom)
+	if err != nil {
+		return nil, err
+	}
 	if spec.Agent == builtInRedfish {
 		var roots *x509.CertPool
 		if spec.CABundle != "" {
@@ -78,7 +95,10 @@ func (r *Resolver) Open(ctx context.Context, spec *v1alpha1.FenceDeviceSpec) (*D
 				return nil, errors.New("caBundle has no certificate: give it as PEM, and not as base64")
 			}
 		}
-		return &Device{spec, redfishMetadata(), func(p parameters) (driver, error) { return newRedfish(p, roots) }}, nil
+		return &Device{spec, redfishMetadata(), deriver, func(p parameters) (driver, error) { return newRedfish(p, roots) }}, nil
+	}
+	if spec.Job != nil {
+		return &Device{spec, unseenMetadata(), deriver, func(parameters) (driver, error) { return nil, nil }}, nil
 	}
 	path, err := findAgent(r.AgentDir, spec.Agent)
 	if err != nil {
@@ -88,7 +108,10 @@ func (r *Resolver) Open(ctx context.Context, spec *v1alpha1.FenceDeviceSpec) (*D
 	if err != nil {
 		return nil, fmt.Errorf("the agent %s cannot be used: %w", spec.Agent, err)
 	}
-	return &Device{spec, described, func(p parameters) (driver, error) { return agent{path, p}, nil }}, nil
+	if _, hasPlugs := described.parameters["plug"]; deriver != nil && !hasPlugs {
+		return nil, fmt.Errorf("the agent %s has no parameter plug for plugFrom to set: list the nodes under nodes", spec.Agent)
+	}
+	return &Device{spec, described, deriver, func(p parameters) (driver, error) { return agent{path, p}, nil }}, nil
 }
 
 func (r *Resolver) describe(ctx context.Context, path string) (*metadata, error) {
@@ -108,10 +131,10 @@ func (r *Resolver) describe(ctx context.Context, path string) (*metadata, error)
 }
 
 // Outlet resolves one node's, from the Secrets of the controller's namespace.
-func (d *Device) Outlet(node string, available map[string]*corev1.Secret) (*Outlet, error) {
+func (d *Device) Outlet(node *corev1.Node, available map[string]*corev1.Secret) (*Outlet, error) {
 	merged := parameters{}
 	var hidden secrets
-	for _, settings := range []v1alpha1.Settings{d.spec.Settings, d.spec.Nodes[node]} {
+	for i, settings := range []v1alpha1.Settings{d.spec.Settings, d.spec.Nodes[node.Name]} {
 		layers, err := layersOf(settings, available)
 		if err != nil {
 			return nil, err
@@ -122,6 +145,17 @@ func (d *Device) Outlet(node string, available map[string]*corev1.Secret) (*Outl
 			}
 			hidden = append(hidden, layer.secrets()...)
 		}
+		if i == 0 && d.deriver != nil && merged.hasPlug() {
+			return nil, errors.New("the shared Secret names a plug, which would be every node's: remove it, or plugFrom")
+		}
+	}
+	var plug string
+	if d.deriver != nil && !merged.hasPlug() {
+		var err error
+		if plug, err = d.deriver.plug(node); err != nil {
+			return nil, err
+		}
+		merged["plug"] = value{text: plug}
 	}
 	if err := merged.finish(d.metadata); err != nil {
 		return nil, err
@@ -132,6 +166,6 @@ func (d *Device) Outlet(node string, available map[string]*corev1.Secret) (*Outl
 	}
 	return &Outlet{
 		Address: merged.address(d.spec.Agent, d.metadata), Configuration: merged.configuration(d.spec.Agent),
-		driver: drives, secrets: hidden, input: merged, roots: d.spec.CABundle,
+		Storage: d.metadata.storage, Plug: plug, driver: drives, secrets: hidden, input: merged, roots: d.spec.CABundle,
 	}, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/device"
@@ -23,7 +24,7 @@ type parameters = map[string]v1alpha1.Parameter
 
 var (
 	debian = &device.Resolver{AgentDir: "/usr/sbin"}
-	node   = &corev1.Node{}
+	node   = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 )
 
 func resolve(resolver *device.Resolver, agent string, shared, own parameters, secret map[string]string) (*device.Outlet, error) {
@@ -36,7 +37,7 @@ func resolve(resolver *device.Resolver, agent string, shared, own parameters, se
 	for key, value := range secret {
 		login.Data[key] = []byte(value)
 	}
-	return opened.Outlet("a", map[string]*corev1.Secret{"login": login})
+	return opened.Outlet(node, map[string]*corev1.Secret{"login": login})
 }
 
 func TestParametersAreCheckedAgainstTheRealAgent(t *testing.T) {
@@ -60,14 +61,60 @@ func TestParametersAreCheckedAgainstTheRealAgent(t *testing.T) {
 	labtest.Contains(t, fmt.Sprint(err), `"username" is required`)
 }
 
-func TestOnlyPowerAgentsInTheFolderAreRun(t *testing.T) {
+func TestOnlyAgentsInTheFolderThatCanBeUndoneAreRun(t *testing.T) {
 	labtest.NeedsPrograms(t, "/usr/sbin/fence_scsi")
 	for agent, want := range map[string]string{
-		"fence_scsi": "cuts off storage", "fence_brocade": "cuts off storage", "fence_kdump": "lacks the action",
+		"fence_scsi": "only the fenced node itself can undo", "fence_mpath": "only the fenced node itself can undo", "fence_kdump": "lacks the action",
 		"fence_nothing": "there is no agent", "../bin/id": "not a plain name",
 	} {
 		_, err := resolve(debian, agent, nil, nil, nil)
 		labtest.Contains(t, fmt.Sprint(err), want)
+	}
+}
+
+func TestStorageAgentsAreToldFromPowerAgents(t *testing.T) {
+	labtest.NeedsPrograms(t, "/usr/sbin/fence_brocade")
+	for agent, storage := range map[string]bool{"fence_brocade": true, "fence_cisco_mds": true, "fence_apc": false} {
+		outlet := labtest.Must(resolve(debian, agent, parameters{"ip": "a", "plug": "1", "username": "u"}, nil, nil))(t)
+		labtest.Equal(t, agent, outlet.Storage, storage)
+	}
+}
+
+func TestADerivedPlugIsAPlainWord(t *testing.T) {
+	derive := func(pattern, providerID string, own parameters) string {
+		spec := &v1alpha1.FenceDeviceSpec{
+			Agent: "fence_aws", Job: &v1alpha1.AgentJob{}, Nodes: map[string]v1alpha1.Settings{"a": {Parameters: own}},
+			PlugFrom: &v1alpha1.PlugFrom{Field: v1alpha1.PlugFromProviderID, Pattern: pattern},
+		}
+		opened, err := debian.Open(t.Context(), spec)
+		if err != nil {
+			return err.Error()
+		}
+		outlet, err := opened.Outlet(&corev1.Node{ObjectMeta: node.ObjectMeta, Spec: corev1.NodeSpec{ProviderID: providerID}}, nil)
+		if err != nil {
+			return err.Error()
+		}
+		return outlet.Configuration
+	}
+	labtest.Equal(t, "derived", derive(`aws:///[^/]+/(.+)`, "aws:///a/i-0f", nil), "fence_aws\nplug=i-0f")
+	labtest.Equal(t, "an entry wins", derive(`(.+)`, "i-0f", parameters{"port": "own"}), "fence_aws\nplug=own")
+	for _, hostile := range []string{"a,b", "a;reboot", "a b", "$(id)", "--all", "a\naction=off", "../a", ""} {
+		labtest.Contains(t, derive(`(?s)vm:(.*)`, "vm:"+hostile, nil), "must be letters, digits")
+	}
+	for pattern, want := range map[string]string{`i-\d`: "does not match", `x|i`: "does not match", `i)|(?:x`: "not a regular expression", `(i)-(.+)`: "several groups"} {
+		labtest.Contains(t, derive(pattern, "i-12", nil), want)
+	}
+}
+
+func TestOnlyItsOwnCloudsAgentGetsAWorkloadIdentity(t *testing.T) {
+	for _, name := range []string{"AWS_ROLE_ARN", "AWS_SECRET_ACCESS_KEY", "AZURE_CLIENT_ID", "KUBERNETES_SERVICE_HOST"} {
+		t.Setenv(name, "set")
+	}
+	dir := homeMade(t, `env | sed -n 's/=set$//p' >"$0.env"`)
+	for agent, want := range map[string]string{"fence_aws": "AWS_ROLE_ARN\n", "fence_azure_arm": "AZURE_CLIENT_ID\n", "fence_other": ""} {
+		labtest.Check(t, os.Symlink("fence_test", filepath.Join(dir, agent)))
+		labtest.Check(t, labtest.Must(resolve(&device.Resolver{AgentDir: dir}, agent, nil, nil, nil))(t).Switch(t.Context(), node, v1alpha1.PowerOff))
+		labtest.Equal(t, agent, string(labtest.Must(os.ReadFile(filepath.Join(dir, agent+".env")))(t)), want)
 	}
 }
 

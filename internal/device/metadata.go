@@ -40,6 +40,19 @@ type metadata struct {
 	// parameters has each under its current name, and names leads there from every spelling.
 	parameters map[string]description
 	names      map[string]string
+	// storage says that the agent cuts off storage, and leaves the machine running.
+	storage bool
+	// unseen says that the agent is in a Job's image, so any parameter may be one of its own.
+	unseen bool
+}
+
+// unseenMetadata knows only the old names of the parameters that say which outlet is meant, and of the login.
+func unseenMetadata() *metadata {
+	m := newMetadata([]description{
+		{Name: "ip", Obsoletes: "ipaddr"}, {Name: "plug", Obsoletes: "port"}, {Name: "username", Obsoletes: "login"}, {Name: "password", Obsoletes: "passwd"},
+	})
+	m.unseen = true
+	return m
 }
 
 // plain is the spelling that agents treat all others as.
@@ -60,7 +73,9 @@ func newMetadata(descriptions []description) *metadata {
 }
 
 func (m *metadata) current(given string) (name string, known bool) {
-	name, known = m.names[plain(given)]
+	if name, known = m.names[plain(given)]; !known && m.unseen {
+		return plain(given), true
+	}
 	return name, known
 }
 
@@ -105,17 +120,17 @@ func parseMetadata(text []byte) (*metadata, error) {
 	m := newMetadata(parsed.Parameters)
 
 	// An agent that cuts off storage has no reboot to default to, and is undone when the node starts.
-	storage := m.parameters["action"].Content.Default == "off"
-	missing := []string{"off", "on", "status"}
+	m.storage = m.parameters["action"].Content.Default == "off"
+	missing, onTarget := []string{"off", "on", "status"}, false
 	for _, action := range parsed.Actions {
-		storage = storage || action.Automatic == "1" || action.OnTarget == "1"
+		m.storage, onTarget = m.storage || action.Automatic == "1", onTarget || action.OnTarget == "1"
 		missing = slices.DeleteFunc(missing, func(name string) bool { return name == action.Name })
 	}
 	if len(missing) > 0 {
-		return nil, fmt.Errorf("it lacks the action %s, so a fence could not be confirmed and undone: use a power agent", missing[len(missing)-1])
+		return nil, fmt.Errorf("it lacks the action %s, so a fence could not be confirmed and undone: use another agent", missing[len(missing)-1])
 	}
-	if storage {
-		return nil, errors.New("it cuts off storage and leaves the machine running: use a power agent")
+	if onTarget {
+		return nil, errors.New("only the fenced node itself can undo what it does, and Tenure runs nothing there: use an agent for the storage's switch or array")
 	}
 	return m, nil
 }

@@ -35,11 +35,11 @@ func refusal(name string) string {
 	switch name {
 	case "action", "option", "help", "version":
 		return "Tenure chooses the action"
-	case "exec", "ssh_options", "runonfail", "runonwarn", "sudo", "use_sudo":
+	case "exec", "ssh_options", "runonfail", "runonwarn", "openrc", "sudo", "use_sudo":
 		return "it runs a program"
 	case "missing_as_off", "baremetalsolution", "network_fencing", "plug_separator":
 		return "it can report off while the machine has power"
-	case "debug", "debug_file", "logfile":
+	case "debug", "debug_file", "logfile", "cookie_file":
 		return "it writes the agent's input, secrets included, to a file"
 	case "api_path": // This one is part of a URL.
 		return ""
@@ -139,6 +139,9 @@ func (d description) check(text string) (checked, problem string) {
 	}
 	return text, ""
 }
+
+// hasPlug counts a uuid, which agents that take one prefer.
+func (p parameters) hasPlug() bool { return p["plug"].text != "" || p["uuid"].text != "" }
 
 func (p parameters) finish(m *metadata) error {
 	for _, name := range slices.Sorted(maps.Keys(m.parameters)) {

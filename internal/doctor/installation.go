@@ -108,6 +108,9 @@ func (x *examination) fencePolicies(ctx context.Context) {
 			x.found(Warning, "UnsafeTiming", name, "a healthy node can be silent for longer than its silentFor or witnessSilentFor, and would be switched off",
 				"Use at least the defaults of 65s and 10s")
 		}
+		for _, warning := range policy.Status.Warnings {
+			x.found(Warning, "PolicyNotInForce", name, warning, "Mend that, and run `tenure fence check "+policy.Name+"`")
+		}
 		for _, node := range policy.Status.ProtectedNodes {
 			delete(uncovered, node)
 		}

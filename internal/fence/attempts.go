@@ -13,32 +13,68 @@ import (
 
 const longestBackoff = 10 * time.Minute
 
-func (m *machine) startAttempt(action v1alpha1.Power, outlets []v1alpha1.Outlet) {
-	m.status.Attempts = append(m.status.Attempts, v1alpha1.Attempt{
-		Action: action, Outlets: outlets, Started: metav1.NewMicroTime(m.now), Timeout: *m.policy().Attempts.Timeout,
-	})
-	m.note("Switching"+string(action), fmt.Sprintf("switching %s with %s", strings.ToLower(string(action)), names(outlets)), false)
+// operation is what an attempt does.
+type operation struct {
+	action  v1alpha1.Power
+	storage bool
+}
+
+var (
+	powerOff   = operation{v1alpha1.PowerOff, false}
+	powerOn    = operation{v1alpha1.PowerOn, false}
+	storageOff = operation{v1alpha1.PowerOff, true}
+	storageOn  = operation{v1alpha1.PowerOn, true}
+)
+
+func operationOf(attempt v1alpha1.Attempt) operation {
+	return operation{attempt.Action, attempt.Storage}
+}
+
+// step is the reason and the words with which the timeline announces it.
+func (o operation) step() (reason, doing string) {
+	switch o {
+	case storageOff:
+		return "Isolating", "cutting the storage"
+	case storageOn:
+		return "ConnectingStorage", "connecting the storage"
+	}
+	return "Switching" + string(o.action), "switching " + strings.ToLower(string(o.action))
+}
+
+func (m *machine) startAttempt(o operation, outlets []v1alpha1.Outlet) {
+	level, _ := m.configured(outlets)
+	attempt := v1alpha1.Attempt{
+		Action: o.action, Storage: o.storage, Outlets: outlets, Jobs: level.jobs(),
+		Started: metav1.NewMicroTime(m.now), Timeout: *m.policy().Attempts.Timeout,
+	}
+	if o.action == v1alpha1.PowerOff && m.bySilence() && !m.fencedBy(v1alpha1.FenceIsolated) {
+		attempt.Silence = new(m.snapshot())
+	}
+	m.status.Attempts = append(m.status.Attempts, attempt)
+	reason, doing := o.step()
+	m.note(reason, doing+" with "+names(outlets), false)
 	m.do(Switch{len(m.status.Attempts) - 1})
 }
 
-// settleAttempts takes in the result of the running attempt. One that this controller is not running is lost.
+// settleAttempts takes in the result of the running attempt. One that this controller is not running is lost,
+// unless all of it is in Jobs.
 func (m *machine) settleAttempts() {
 	for i := range m.status.Attempts {
-		attempt := &m.status.Attempts[i]
+		attempt, ours := &m.status.Attempts[i], m.Progress != nil && m.Progress.Attempt == i
 		switch {
-		case attempt.Result != "":
+		case attempt.Result != "" || ours && m.Progress.Result == "":
 			continue
-		case m.Job == nil || m.Job.Attempt != i:
-			attempt.Result, attempt.Message = v1alpha1.AttemptLost, "its controller was interrupted"
-		case m.Job.Result == "":
+		case ours:
+			attempt.Result, attempt.Message = m.Progress.Result, m.Progress.Message
+		case int(attempt.Jobs) == len(attempt.Outlets):
+			m.do(Adopt{i})
 			continue
 		default:
-			attempt.Result, attempt.Message = m.Job.Result, m.Job.Message
+			attempt.Result, attempt.Message = v1alpha1.AttemptLost, "its controller was interrupted"
 		}
 		attempt.Finished = &metav1.MicroTime{Time: m.now}
-		if !succeeded(*attempt) {
-			m.note("Attempt"+string(attempt.Result),
-				fmt.Sprintf("switching %s with %s did not succeed: %s", strings.ToLower(string(attempt.Action)), names(attempt.Outlets), attempt.Message), true)
+		if _, doing := operationOf(*attempt).step(); !succeeded(*attempt) {
+			m.note("Attempt"+string(attempt.Result), fmt.Sprintf("%s with %s did not succeed: %s", doing, names(attempt.Outlets), attempt.Message), true)
 		}
 	}
 }
@@ -47,11 +83,33 @@ func succeeded(attempt v1alpha1.Attempt) bool {
 	return attempt.Result == v1alpha1.AttemptConfirmed || attempt.Result == v1alpha1.AttemptAlreadyOff
 }
 
+// Doubtful reports whether the attempt has ended with a command that may yet take effect.
+func Doubtful(attempt v1alpha1.Attempt) bool {
+	return attempt.Result == v1alpha1.AttemptFailed || attempt.Result == v1alpha1.AttemptLost
+}
+
 func (m *machine) lastAttempt() *v1alpha1.Attempt {
 	if len(m.status.Attempts) == 0 {
 		return nil
 	}
 	return &m.status.Attempts[len(m.status.Attempts)-1]
+}
+
+// justDid returns the last attempt, if it was of this kind and succeeded.
+func (m *machine) justDid(o operation) *v1alpha1.Attempt {
+	if last := m.lastAttempt(); last != nil && operationOf(*last) == o && succeeded(*last) {
+		return last
+	}
+	return nil
+}
+
+// attemptInPhase returns the last attempt of this kind, if it was made in this phase.
+func (m *machine) attemptInPhase(o operation) *v1alpha1.Attempt {
+	i := lastIndex(m.status.Attempts, func(a v1alpha1.Attempt) bool { return operationOf(a) == o && !a.Started.Before(m.status.PhaseSince) })
+	if i < 0 {
+		return nil
+	}
+	return &m.status.Attempts[i]
 }
 
 func (m *machine) attemptRunning() bool {
@@ -62,19 +120,47 @@ func (m *machine) attemptRunning() bool {
 // this one's own clock, since the two may disagree.
 func (m *machine) mayStillSwitchOff() bool {
 	return slices.ContainsFunc(m.status.Attempts, func(a v1alpha1.Attempt) bool {
-		doubtful := a.Result == v1alpha1.AttemptFailed || a.Result == v1alpha1.AttemptLost
-		return a.Action == v1alpha1.PowerOff && (a.Result == "" || doubtful && min(m.now.Sub(a.Started.Time), m.Leading) < a.Timeout.Duration)
+		switch {
+		case a.Action != v1alpha1.PowerOff:
+			return false
+		case !Doubtful(a):
+			return a.Result == ""
+		case a.Jobs > 0:
+			// A Job's timer starts when it finds its attempt open, which it can until the end is on record.
+			return min(m.now.Sub(a.Finished.Time), m.Settled) < a.Timeout.Duration
+		}
+		return min(m.now.Sub(a.Started.Time), m.Leading) < a.Timeout.Duration
 	})
 }
 
+// touched returns the outlets that these attempts may have switched off, the last first.
+func touched(attempts []v1alpha1.Attempt, o operation) []v1alpha1.Outlet {
+	var outlets []v1alpha1.Outlet
+	for _, attempt := range slices.Backward(attempts) {
+		sentNothing := []v1alpha1.AttemptResult{v1alpha1.AttemptAlreadyOff, v1alpha1.AttemptUnreachable, v1alpha1.AttemptNotSent}
+		if operationOf(attempt) != o || slices.Contains(sentNothing, attempt.Result) {
+			continue
+		}
+		for _, outlet := range attempt.Outlets {
+			if !slices.Contains(outlets, outlet) {
+				outlets = append(outlets, outlet)
+			}
+		}
+	}
+	return outlets
+}
+
+// powerTouched returns the outlets whose power may have been cut, the last first.
+func (m *machine) powerTouched() []v1alpha1.Outlet { return touched(m.status.Attempts, powerOff) }
+
 // failures counts the attempts since the time that the device is to blame for. Interrupted ones count a quarter,
-// which still bounds the record when controllers keep dying.
-func (m *machine) failures(action v1alpha1.Power, outlets []v1alpha1.Outlet, since time.Time) int {
+// which still bounds the record when controllers keep dying. So does a cut of the storage that did not last.
+func (m *machine) failures(o operation, outlets []v1alpha1.Outlet, since time.Time) int {
 	quarters := 0
 	for _, a := range m.status.Attempts {
 		switch {
-		case a.Action != action || a.Started.Time.Before(since) || !slices.Equal(a.Outlets, outlets) || succeeded(a):
-		case a.Result == v1alpha1.AttemptLost || a.Result == v1alpha1.AttemptNotSent:
+		case operationOf(a) != o || a.Started.Time.Before(since) || !slices.Equal(a.Outlets, outlets) || succeeded(a) && o != storageOff:
+		case a.Result == v1alpha1.AttemptLost || a.Result == v1alpha1.AttemptNotSent || succeeded(a):
 			quarters++
 		default:
 			quarters += 4

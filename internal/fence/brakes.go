@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 )
@@ -33,6 +32,9 @@ const (
 	BrakeNeedsAPerson   = "AwaitingConfirmation"
 	BrakeUnreadableOff  = "PowerUnreadable"
 	BrakePodsNotDeleted = "PodsNotDeleted"
+	BrakeListening      = "AwaitingKdumpNotice"
+	BrakeDumping        = "CrashDump"
+	BrakePowerAfter     = "PowerAfter"
 )
 
 // Brakes lists them all.
@@ -40,7 +42,7 @@ func Brakes() []string {
 	return []string{
 		BrakeBlind, BrakePaused, BrakeOptedOut, BrakeClaimed, BrakeNoPolicy, BrakeTwoPolicies, BrakeSharedOutlet, BrakeWitnessAlive,
 		BrakeNoEvidence, BrakeStorm, BrakeQuorum, BrakeRebooting, BrakeIdle, BrakeDryRun, BrakeConcurrency, BrakeBackoff,
-		BrakeNeedsAPerson, BrakeUnreadableOff, BrakePodsNotDeleted,
+		BrakeNeedsAPerson, BrakeUnreadableOff, BrakePodsNotDeleted, BrakeListening, BrakeDumping, BrakePowerAfter,
 	}
 }
 
@@ -54,23 +56,19 @@ func (f *Facts) Unprotected() string {
 	if !f.Kubelet.exists() {
 		return "its kubelet has no Lease, so its death would not be noticed"
 	}
-	levels := make([]Level, len(f.Levels))
-	for i, level := range f.Levels {
-		for _, outlet := range level {
-			outlet.Problem = cmp.Or(outlet.Problem, outlet.Unreadable)
-			levels[i] = append(levels[i], outlet)
-		}
+	if len(f.Levels) == 0 {
+		return noLevel([]Level{f.Storage}, Level.Trouble)
 	}
-	return noLevel(levels)
+	return noLevel(f.Levels, Level.Trouble)
 }
 
-func noLevel(levels []Level) string {
+func noLevel(levels []Level, problemOf func(Level) string) string {
 	var problems []string
 	for _, level := range levels {
-		if level.Problem() == "" {
+		if problemOf(level) == "" {
 			return ""
 		}
-		problems = append(problems, level.Problem())
+		problems = append(problems, problemOf(level))
 	}
 	return "no level can be used: " + strings.Join(problems, "; ")
 }
@@ -93,7 +91,7 @@ func (f *Facts) ambiguous() *hold {
 	if len(f.Policies) > 1 {
 		return &hold{BrakeTwoPolicies, fmt.Sprintf("the policies %s and %s both select the node; narrow one", f.Policies[0].Name, f.Policies[1].Name)}
 	}
-	for _, outlet := range slices.Concat(f.Levels...) {
+	for _, outlet := range append(slices.Concat(f.Levels...), f.Storage...) {
 		if outlet.SharedWith != "" {
 			return &hold{BrakeSharedOutlet, fmt.Sprintf("the node and %s resolve to one outlet of %s; give each its own", outlet.SharedWith, outlet.Device)}
 		}
@@ -103,27 +101,38 @@ func (f *Facts) ambiguous() *hold {
 
 // standstill holds everything up to the end of the release, whoever asked.
 func (m *machine) standstill() *hold {
-	switch claimed := claimedByAnother(m.Node); {
-	case m.Blind:
+	if m.Blind {
 		return &hold{BrakeBlind, "the controller has no proof that it sees the heartbeats"}
-	case m.Pause != "":
-		return &hold{BrakePaused, m.Pause}
-	case claimed != "":
-		return &hold{BrakeClaimed, claimed}
 	}
-	return m.optedOut()
+	return cmp.Or(m.handsOff(), m.optedOut())
 }
 
-// unproven holds a fence that nobody asked for, unless the node is dead and that matters.
+// handsOff holds even what restores a node. During a pause, someone may have their hands in the machine.
+func (m *machine) handsOff() *hold {
+	if m.Pause != "" {
+		return &hold{BrakePaused, m.Pause}
+	}
+	if claimed := claimedByAnother(m.Node); claimed != "" {
+		return &hold{BrakeClaimed, claimed}
+	}
+	return nil
+}
+
+// onlyTheKubeletIsDown is no ground for any fence that nobody asked for.
+func (m *machine) onlyTheKubeletIsDown() bool {
+	return !m.unconditional() && m.witnessSpeaks() && m.Witness.Heard && (m.kubeletMissed() || m.bySilence())
+}
+
+// unproven holds a fence that nobody asked for, unless the node is dead or unhealthy, and that matters.
 func (m *machine) unproven(found *evidence) *hold {
 	grace := m.policy().RebootGrace.Duration
 	switch {
-	case m.manual():
+	case m.unconditional():
 		return nil
-	case m.witnessSpeaks() && m.Witness.Heard:
+	case m.onlyTheKubeletIsDown():
 		return &hold{BrakeWitnessAlive, "the witness is alive though the kubelet is not; repair the kubelet, or run `tenure fence node " + m.Node.Name + "`"}
-	case found == nil || m.witnessSpeaks() || found.off == nil && m.Storm == "" && m.Calm < found.needs:
-		return &hold{BrakeNoEvidence, "the silence is being timed again"}
+	case found == nil || m.bySilence() && m.witnessSpeaks() || found.off == nil && m.Storm == "" && m.Calm < found.needs:
+		return &hold{BrakeNoEvidence, "the evidence is being timed again"}
 	case m.Node.Spec.Unschedulable && max(m.Kubelet.Silence, m.now.Sub(Began(m.record))) < grace:
 		return &hold{BrakeRebooting, fmt.Sprintf("the node is cordoned, so it has %v to reboot", grace)}
 	}
@@ -142,27 +151,21 @@ func (m *machine) risky() *hold {
 }
 
 func (m *machine) pointless() *hold {
-	if m.manual() {
+	if m.unconditional() || !m.knowsWorkload() {
 		return nil
 	}
 	pods := m.unfinishedPods()
 	if len(pods) == 0 {
 		return &hold{BrakeIdle, "the node runs no unfinished pod but DaemonSet and static pods"}
 	}
-	stateful := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-		owner := metav1.GetControllerOf(pod)
-		return owner != nil && owner.Kind == "StatefulSet"
-	})
-	if m.policy().OnlyStateful && !stateful && len(m.Workload.Attachments) == 0 {
+	if m.policy().OnlyStateful && !slices.ContainsFunc(pods, OfStatefulSet) && len(m.Workload.Attachments) == 0 {
 		return &hold{BrakeIdle, "the node has no StatefulSet pod and no attached volume, and the policy has onlyStateful"}
 	}
 	return nil
 }
 
 func (m *machine) unfinishedPods() []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(m.Workload.Pods), func(pod *corev1.Pod) bool {
-		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	})
+	return slices.DeleteFunc(slices.Clone(m.Workload.Pods), Finished)
 }
 
 func (m *machine) dryRun() bool {

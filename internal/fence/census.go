@@ -23,14 +23,18 @@ type Member struct {
 	Record *v1alpha1.NodeFence
 }
 
-// Suspect reports whether its fastest heartbeat is overdue, or Tenure has taken it down and it is not back.
+// Suspect reports whether its fastest heartbeat is overdue, it is unhealthy, or Tenure has taken it down and it is not back.
 func (m Member) Suspect() bool {
-	if m.Record == nil {
-		return m.Overdue()
+	if ailing := m.Overdue() || m.Unhealthy(); ailing || m.Record == nil {
+		return ailing
 	}
-	takenDown := Busy(&m.Record.Status) || m.Record.Status.Fence != nil && !m.Record.Status.Fence.Refuted
-	return m.Overdue() || takenDown && (m.Node.Status.NodeInfo.BootID == m.Record.Spec.BootID || !m.Alive())
+	status := &m.Record.Status
+	takenDown := Busy(status) || len(CutOff(status)) > 0 || status.Fence != nil && !status.Fence.Refuted
+	return takenDown && (m.Node.Status.NodeInfo.BootID == m.Record.Spec.BootID || !m.Alive())
 }
+
+// Unhealthy reports whether it has, for however short a time, a condition that a policy lists.
+func (m Member) Unhealthy() bool { return len(unhealthyConditions(m.Node, m.Policies)) > 0 }
 
 func (m Member) inControlPlane() bool {
 	_, current := m.Node.Labels["node-role.kubernetes.io/control-plane"]

@@ -10,8 +10,11 @@
 //	census.go    which nodes are suspect, and whether too many are
 //	evidence.go  whether a node is dead
 //	brakes.go    why a fence must wait
-//	switch.go    cutting the power
+//	switch.go    choosing and making the next move, up to a confirmed off
+//	kdump.go     sparing a node that writes a crash dump
+//	isolate.go   cutting the storage, and connecting it again
 //	release.go   moving the work
-//	recover.go   bringing the node back, or undoing a fence
+//	recover.go   bringing the node back, or deleting it
+//	withdraw.go  halting or undoing a fence
 //	marks.go     the taints and annotations on the node
 package fence

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -74,6 +75,16 @@ func (b Beat) renewedSince(last *metav1.MicroTime) bool {
 	return b.exists() && (last == nil || !b.Renewed.Equal(last.Time))
 }
 
+// stillAs reports whether nothing has been renewed since these heartbeats.
+func (p Pulse) stillAs(last v1alpha1.Heartbeats) bool {
+	return !p.Kubelet.renewedSince(last.Kubelet) && !p.Witness.renewedSince(last.Witness)
+}
+
+// Is also requires that the witness has not left, which takes a live node as well.
+func (p Pulse) Is(last v1alpha1.Heartbeats) bool {
+	return p.stillAs(last) && p.Witness.exists() == (last.Witness != nil)
+}
+
 // evidence is a reason to take a node for dead.
 type evidence struct {
 	text string
@@ -100,6 +111,9 @@ func (f *Facts) evidence() *evidence {
 	if i := slices.IndexFunc(f.Levels, Level.readsOff); i >= 0 && !f.witnessSpeaks() {
 		return &evidence{text: kubelet + ", and the power reads off on " + names(f.Levels[i].outlets()), off: f.Levels[i]}
 	}
+	if sender := f.noticeFrom(f.Kdump.Addresses); sender != "" {
+		return &evidence{text: kubelet + ", and a kdump notice has come from " + sender, needs: f.kubeletDue()}
+	}
 	if f.hasWitness() && !f.witnessSpeaks() && f.Witness.Silence >= policy.WitnessSilentFor.Duration {
 		return &evidence{
 			text:  fmt.Sprintf("%s, and the witness for %v", kubelet, seconds(f.Witness.Silence)),
@@ -108,6 +122,31 @@ func (f *Facts) evidence() *evidence {
 	}
 	if f.Kubelet.Silence >= policy.SilentFor.Duration {
 		return &evidence{text: kubelet, needs: policy.SilentFor.Duration}
+	}
+	return nil
+}
+
+func unhealthyConditions(node *corev1.Node, policies []*v1alpha1.FencePolicy) (present []v1alpha1.UnhealthyCondition) {
+	for _, policy := range policies {
+		for _, listed := range policy.Spec.UnhealthyConditions {
+			if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+				return string(c.Type) == listed.Type && string(c.Status) == string(listed.Status)
+			}) {
+				present = append(present, listed)
+			}
+		}
+	}
+	return present
+}
+
+func (f *Facts) healthy() bool { return len(unhealthyConditions(f.Node, f.Policies)) == 0 }
+
+// ailment is a listed condition that has lasted for its time, or nil.
+func (f *Facts) ailment() *evidence {
+	for _, c := range unhealthyConditions(f.Node, f.Policies) {
+		if !f.Blind && f.Conditions[corev1.NodeConditionType(c.Type)] >= c.For.Duration {
+			return &evidence{text: fmt.Sprintf("the condition %s has been %s for %v", c.Type, c.Status, c.For.Duration), needs: c.For.Duration}
+		}
 	}
 	return nil
 }
@@ -122,6 +161,9 @@ func (f *Facts) reads() []Action {
 		maxAge := min(max(f.Kubelet.Silence/4, 2*time.Second), time.Minute)
 		if !slices.ContainsFunc(level, func(o Outlet) bool { return o.Power != v1alpha1.PowerOff }) {
 			maxAge = min(maxAge, readingLifetime/2) // Such a reading is evidence, and must not lapse.
+		}
+		if level.jobs() > 0 {
+			maxAge = min(max(f.Kubelet.Silence/2, 15*time.Second), 5*time.Minute) // Each costs a pod.
 		}
 		if level.Problem() == "" {
 			reads = append(reads, Read{level.outlets(), maxAge})
@@ -141,7 +183,10 @@ func Detect(f Facts) (*v1alpha1.NodeFenceSpec, []Action) {
 	case len(f.Policies) == 0 || f.Node.Status.NodeInfo.BootID == "":
 		return nil, nil
 	}
-	found := f.evidence()
+	found, trigger := f.evidence(), v1alpha1.TriggerSilence
+	if found == nil {
+		found, trigger = f.ailment(), v1alpha1.TriggerCondition
+	}
 	switch {
 	case found == nil:
 		return nil, f.reads()
@@ -150,6 +195,6 @@ func Detect(f Facts) (*v1alpha1.NodeFenceSpec, []Action) {
 	}
 	return &v1alpha1.NodeFenceSpec{
 		NodeName: f.Node.Name, NodeUID: f.Node.UID, BootID: f.Node.Status.NodeInfo.BootID,
-		Trigger: v1alpha1.TriggerSilence, RequestedBy: "the policy " + f.Policies[0].Name, Reason: found.text,
+		Trigger: trigger, RequestedBy: "the policy " + f.Policies[0].Name, Reason: found.text,
 	}, nil
 }

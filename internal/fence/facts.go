@@ -1,11 +1,13 @@
 package fence
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 )
@@ -20,10 +22,10 @@ type Facts struct {
 	Pulse
 	// Policies are those that select the node, with their defaults filled in.
 	Policies []*v1alpha1.FencePolicy
-	// Levels are those of the only policy.
-	Levels []Level
-	// Outlets are the node's, by device.
-	Outlets map[string]Outlet
+	Wiring
+	// Conditions say for how long each of the node's has had its present status.
+	Conditions map[corev1.NodeConditionType]time.Duration
+	Kdump      Kdump
 	// Pause says why fencing is paused for the node, if it is.
 	Pause string
 	Standing
@@ -32,10 +34,31 @@ type Facts struct {
 	// Others are all other records, of any node.
 	Others []*v1alpha1.NodeFence
 
-	// Job is this controller's latest attempt for the record, if it has made one in this term.
-	Job *Job
-	// Leading is how long this controller's term has lasted, and Ready how long it has seen the node Ready under its present boot.
-	Leading, Ready time.Duration
+	// Progress is that of the record's latest attempt, if this controller has run or adopted it in this term.
+	Progress *Progress
+	// Leading is how long this controller's term has lasted.
+	Leading time.Duration
+	// Settled is how long this controller has known the record to have its present number of [Doubtful] attempts.
+	Settled time.Duration
+}
+
+// Wiring is what can be switched for a node.
+type Wiring struct {
+	// Outlets are the node's, by device.
+	Outlets map[string]Outlet
+	// Levels cut the power, and Storage isolates. They are those of the only policy.
+	Levels  []Level
+	Storage Level
+}
+
+// Kdump is what the controller's listener knows of a node.
+type Kdump struct {
+	// Listening is for how long it has, and zero without one.
+	Listening time.Duration
+	// Addresses are those that the node alone had when it was last seen alive.
+	Addresses []string
+	// Senders are the addresses, of no other node, that have sent a notice since the node's last heartbeat.
+	Senders []string
 }
 
 // Pulse is a node's heartbeats.
@@ -58,13 +81,15 @@ type Beat struct {
 // Outlet is what one device has for the node.
 type Outlet struct {
 	v1alpha1.Outlet
+	// Storage says that it cuts off storage, and InJob that its agent runs in a Job.
+	Storage, InJob bool
 	// Problem says why the outlet can be neither switched off nor believed, if so.
 	Problem string
 	// Unreadable says why the last read failed. The next may work, so this stops no attempt.
 	Unreadable string
 	// SharedWith names another node that resolves to the same outlet.
 	SharedWith string
-	// Power is the last reading. It is empty if that failed, or began before the node's last heartbeat.
+	// Power is the last reading. It is empty if that failed, or is of the power and began before the node's last heartbeat.
 	Power v1alpha1.Power
 	// Age is the time since that reading ended.
 	Age time.Duration
@@ -86,11 +111,30 @@ func (l Level) Problem() string {
 	return ""
 }
 
+// Trouble is like Problem, and also counts a read that failed.
+func (l Level) Trouble() string {
+	for _, outlet := range l {
+		if trouble := cmp.Or(outlet.Problem, outlet.Unreadable); trouble != "" {
+			return outlet.Device + ": " + trouble
+		}
+	}
+	return ""
+}
+
 // readingLifetime is how old a reading may be when work is released on it.
 const readingLifetime = 5 * time.Second
 
 func (l Level) readsOff() bool {
 	return len(l) > 0 && l.Problem() == "" && !slices.ContainsFunc(l, func(o Outlet) bool { return o.Power != v1alpha1.PowerOff || o.Age > readingLifetime })
+}
+
+func (l Level) jobs() (count int32) {
+	for _, outlet := range l {
+		if outlet.InJob {
+			count++
+		}
+	}
+	return count
 }
 
 func (l Level) outlets() []v1alpha1.Outlet {
@@ -106,6 +150,17 @@ type Workload struct {
 	Pods []*corev1.Pod
 	// Attachments name the volumes that are attached for those pods, or for none.
 	Attachments []string
+	// Volumes are all the persistent ones there, whoever has them. They are read only for an isolated node.
+	Volumes []Volume
+}
+
+// Volume is persistent storage that a node can write to.
+type Volume struct {
+	Name string
+	// Class is its storage class, if it has one.
+	Class string
+	// Pod is the one that mounts it, if any.
+	Pod types.UID
 }
 
 // BelongsToNode reports whether the pod is a DaemonSet's or a static one, which cannot run anywhere else.
@@ -115,8 +170,19 @@ func BelongsToNode(pod *corev1.Pod) bool {
 	return static || owner != nil && owner.Kind == "DaemonSet"
 }
 
-// Job is an attempt as this controller runs it.
-type Job struct {
+// OfStatefulSet reports whether the pod has an identity that must never run twice.
+func OfStatefulSet(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind == "StatefulSet"
+}
+
+// Finished reports whether the pod will never run again.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Progress is an attempt as this controller runs it.
+type Progress struct {
 	// Attempt is its index in the status.
 	Attempt int
 	// Result is empty while it runs.
@@ -139,15 +205,21 @@ type (
 	}
 	// Switch starts the attempt with this index.
 	Switch struct{ Attempt int }
+	// Adopt follows the Jobs of the attempt with this index, which another controller started.
+	Adopt struct{ Attempt int }
 	// Abort stops the running attempt. With UnlessSent, one that has sent its command goes on to learn the result.
 	Abort struct{ UnlessSent bool }
 	// DeletePods force-deletes these pods, by UID.
 	DeletePods struct{ Pods []*corev1.Pod }
+	// DeleteNode deletes the Node, as it was read.
+	DeleteNode struct{}
 )
 
 func (Refresh) action()    {}
 func (Mark) action()       {}
 func (Read) action()       {}
 func (Switch) action()     {}
+func (Adopt) action()      {}
+func (DeleteNode) action() {}
 func (Abort) action()      {}
 func (DeletePods) action() {}

@@ -40,7 +40,7 @@ func NewRecord(spec v1alpha1.NodeFenceSpec) *v1alpha1.NodeFence {
 
 // Closed reports whether the incident is over.
 func Closed(record *v1alpha1.NodeFence) bool {
-	return record.Status.Phase == v1alpha1.PhaseRecovered || record.Status.Phase == v1alpha1.PhaseCancelled
+	return slices.Contains([]v1alpha1.Phase{v1alpha1.PhaseRecovered, v1alpha1.PhaseDeleted, v1alpha1.PhaseCancelled}, record.Status.Phase)
 }
 
 // ByAge orders records from the oldest.
@@ -94,21 +94,15 @@ func Busy(status *v1alpha1.NodeFenceStatus) bool {
 	return slices.Contains(active, status.Phase) && Brake(status) == nil
 }
 
-// touched returns the outlets that may have been switched off, the last first.
-func touched(status *v1alpha1.NodeFenceStatus) []v1alpha1.Outlet {
-	var outlets []v1alpha1.Outlet
-	for _, attempt := range slices.Backward(status.Attempts) {
-		sentNothing := []v1alpha1.AttemptResult{v1alpha1.AttemptAlreadyOff, v1alpha1.AttemptUnreachable, v1alpha1.AttemptNotSent}
-		if attempt.Action != v1alpha1.PowerOff || slices.Contains(sentNothing, attempt.Result) {
-			continue
-		}
-		for _, outlet := range attempt.Outlets {
-			if !slices.Contains(outlets, outlet) {
-				outlets = append(outlets, outlet)
-			}
-		}
+// Devices names all that the policy uses.
+func Devices(policy v1alpha1.FencePolicySpec) (names []string) {
+	if policy.Isolate != nil {
+		names = slices.Clone(policy.Isolate.Devices)
 	}
-	return outlets
+	for _, level := range policy.Power {
+		names = append(names, level.Devices...)
+	}
+	return names
 }
 
 func names(outlets []v1alpha1.Outlet) string {
@@ -128,6 +122,14 @@ func WithDefaults(spec v1alpha1.FencePolicySpec) v1alpha1.FencePolicySpec {
 		&spec.StableFor: 30 * time.Second, &spec.RecoveryTimeout: 15 * time.Minute,
 	} {
 		*field = cmp.Or(*field, &metav1.Duration{Duration: value})
+	}
+	if spec.Isolate = spec.Isolate.DeepCopy(); spec.Isolate != nil {
+		spec.Isolate.PowerAfter = cmp.Or(spec.Isolate.PowerAfter, &metav1.Duration{Duration: 5 * time.Minute})
+	}
+	if spec.Kdump != nil {
+		spec.Kdump = &v1alpha1.Kdump{
+			Wait: cmp.Or(spec.Kdump.Wait, &metav1.Duration{Duration: time.Minute}), Timeout: cmp.Or(spec.Kdump.Timeout, &metav1.Duration{Duration: dumpTimeout}),
+		}
 	}
 	spec.Mode, spec.AfterRelease = cmp.Or(spec.Mode, v1alpha1.ModeDryRun), cmp.Or(spec.AfterRelease, v1alpha1.AfterReleasePowerOn)
 	spec.MaxUnhealthy = cmp.Or(spec.MaxUnhealthy, ptr.To(intstr.FromString("20%")))

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -19,7 +20,12 @@ const (
 
 func (m *machine) recoveryAsked() bool { return m.record.Spec.Recover > m.status.ObservedRecover }
 
+// afterRelease is for a node that is off, and on which nothing is left.
 func (m *machine) afterRelease() {
+	if len(CutOff(m.status)) > 0 {
+		m.enter(v1alpha1.PhaseReconnecting, "Reconnecting", "the node is off and its work has left, so its isolation ends")
+		return
+	}
 	repeats := 1
 	for _, other := range m.Others {
 		if fence := other.Status.Fence; other.Spec.NodeUID == m.Node.UID && fence != nil && m.now.Sub(fence.Time.Time) < RepeatWindow {
@@ -30,6 +36,8 @@ func (m *machine) afterRelease() {
 		m.enter(v1alpha1.PhaseOff, reason, "the node stays off, because "+why+"; `tenure fence recover "+m.Node.Name+"` switches it on")
 	}
 	switch {
+	case m.toBeDeleted() && !m.recoveryAsked():
+		m.enter(v1alpha1.PhaseDeleting, "DeletingNode", "the node is off and its work has left, so the Node is deleted")
 	case m.status.Fence.Method != v1alpha1.FenceSwitched:
 		stayOff("StayingOff", "Tenure did not switch it off")
 	case len(m.Policies) != 1:
@@ -37,6 +45,7 @@ func (m *machine) afterRelease() {
 	case m.policy().AfterRelease != v1alpha1.AfterReleasePowerOn:
 		stayOff("StayingOff", "its policy says so")
 	case repeats >= repeatLimit:
+		m.status.FencedTooOften = true
 		stayOff("FencedTooOften", "this is its third fence in an hour")
 	default:
 		m.enter(v1alpha1.PhasePoweringOn, "Departed", "nothing is left that the node could start again")
@@ -51,8 +60,34 @@ func (m *machine) stayOff() {
 		m.abandon()
 	case m.recoveryAsked():
 		m.beginPowerOn()
-	case m.noted("FencedTooOften") != nil:
-		m.alert("RepeatedFailure", "%s", m.noted("FencedTooOften").Message)
+	case m.status.FencedTooOften:
+		m.alert("RepeatedFailure", "the node stays off, because this is its third fence in an hour; `tenure fence recover %s` switches it on", m.Node.Name)
+	}
+}
+
+func (m *machine) toBeDeleted() bool {
+	return len(m.Policies) == 1 && m.policy().AfterRelease == v1alpha1.AfterReleaseDeleteNode
+}
+
+func (m *machine) deleteNode() {
+	switch {
+	case m.stirs() || !m.marked(Marks{Tainted: true}):
+	case m.deleted():
+		m.abandon()
+	case m.Node.DeletionTimestamp != nil:
+		if m.inPhase() >= m.policy().ReleaseTimeout.Duration {
+			m.alert("NodeStuck", "a finalizer keeps the Node; have its owner remove it: %s", Some(slices.Clone(m.Node.Finalizers)))
+		}
+	case m.recoveryAsked():
+		m.beginPowerOn()
+	case !m.toBeDeleted():
+		if m.fresh() {
+			m.afterRelease()
+		}
+	default:
+		if m.held = m.standstill(); m.held == nil && m.fresh() {
+			m.do(DeleteNode{})
+		}
 	}
 }
 
@@ -64,10 +99,7 @@ func (m *machine) beginPowerOn() {
 // supply is what to switch on: the outlets that read off, and any that a failed attempt may have left off.
 // They come in the reverse of the order in which they were tried, since a BMC needs its PDU.
 func (m *machine) supply() []v1alpha1.Outlet {
-	outlets := touched(m.status)
-	if m.status.Fence == nil {
-		return outlets
-	}
+	outlets := m.powerTouched()
 	for _, outlet := range m.status.Fence.Outlets {
 		if !slices.Contains(outlets, outlet) {
 			outlets = slices.Insert(outlets, 0, outlet)
@@ -83,16 +115,8 @@ func (m *machine) supply() []v1alpha1.Outlet {
 	return outlets
 }
 
-// attemptInPhase returns the last attempt to switch on, if it was made in this phase.
-func (m *machine) attemptInPhase() *v1alpha1.Attempt {
-	if last := m.lastAttempt(); last != nil && last.Action == v1alpha1.PowerOn && !last.Started.Before(m.status.PhaseSince) {
-		return last
-	}
-	return nil
-}
-
 func (m *machine) powerOn() {
-	last := m.attemptInPhase()
+	last := m.attemptInPhase(powerOn)
 	switch {
 	case !m.marked(fencing) || m.attemptRunning() || m.livesOn():
 		return
@@ -106,7 +130,7 @@ func (m *machine) powerOn() {
 
 	outlets := m.supply()
 	_, problem := m.configured(outlets)
-	failures := m.failures(v1alpha1.PowerOn, outlets, m.status.PhaseSince.Time)
+	failures := m.failures(powerOn, outlets, m.status.PhaseSince.Time)
 	if len(outlets) == 0 {
 		problem = "the node has no device that can be used"
 	} else if failures > 0 && problem == "" {
@@ -120,19 +144,8 @@ func (m *machine) powerOn() {
 		m.abandon()
 	case m.held != nil, problem != "" && failures == 0, failures >= int(m.policy().Attempts.Limit), m.backingOff(failures):
 	case m.fresh():
-		m.startAttempt(v1alpha1.PowerOn, outlets)
+		m.startAttempt(powerOn, outlets)
 	}
-}
-
-// handsOff holds the power back. During a pause, someone may have their hands in the machine.
-func (m *machine) handsOff() *hold {
-	if claimed := claimedByAnother(m.Node); claimed != "" {
-		return &hold{BrakeClaimed, claimed}
-	}
-	if m.Pause != "" {
-		return &hold{BrakePaused, m.Pause}
-	}
-	return nil
 }
 
 // livesOn halts for a node that was only cut off, and returns under its old boot after the power was restored.
@@ -151,12 +164,20 @@ func (m *machine) livesOn() bool {
 	return false
 }
 
+// stable says that the node has been Ready for long enough, and is well in every other way.
+func (m *machine) stable() bool {
+	ready := slices.ContainsFunc(m.Node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+	return ready && m.Conditions[corev1.NodeReady] >= max(m.policy().StableFor.Duration, 1) && m.Alive() && m.healthy()
+}
+
 func (m *machine) awaitBoot() {
 	policy := m.policy()
 	switch {
 	case m.deleted():
 		m.abandon()
-	case m.rebooted() && m.Alive() && m.Ready > 0 && m.Ready >= policy.StableFor.Duration && !m.mayStillSwitchOff():
+	case m.rebooted() && m.stable() && !m.mayStillSwitchOff():
 		if m.marked(Marks{}) {
 			const message = "the node has booted, is Ready, and is back in service"
 			m.enter(v1alpha1.PhaseRecovered, "Recovered", message)
@@ -166,6 +187,8 @@ func (m *machine) awaitBoot() {
 		// An open record would keep the new boot from ever being fenced.
 		m.close("DiedAgain", "the node booted and then fell silent again, which is a new incident")
 	case !m.marked(fencing) || m.livesOn():
+	case m.recoveryAsked() && m.stillPowered():
+		m.status.ObservedRecover = m.record.Spec.Recover // Its power was never cut.
 	case m.recoveryAsked():
 		m.beginPowerOn()
 	case m.inPhase() >= policy.RecoveryTimeout.Duration:
@@ -174,78 +197,16 @@ func (m *machine) awaitBoot() {
 }
 
 func (m *machine) startedByAnother() {
-	m.enter(v1alpha1.PhaseRecovering, "StartedByAnother", "someone else has started the node, which has a new boot ID, so nothing more is released")
+	m.do(Abort{})
+	phase := v1alpha1.PhaseRecovering
+	if len(CutOff(m.status)) > 0 {
+		phase = v1alpha1.PhaseReconnecting
+	}
+	if m.stillPowered() {
+		m.enter(phase, "Rebooted", "the node has rebooted, so its old pods are gone")
+	} else {
+		m.enter(phase, "StartedByAnother", "someone else has started the node, which has a new boot ID, so nothing more is released")
+	}
 	m.setCondition(v1alpha1.ConditionFenced, metav1.ConditionTrue, string(m.status.Fence.Method), "the boot that this record is about has ended")
 	m.marked(fencing)
-}
-
-func (m *machine) halt(why string) {
-	m.enter(v1alpha1.PhaseHalted, "Halted", why+", so nothing more is released")
-	m.setCondition(v1alpha1.ConditionFenced, metav1.ConditionFalse, "SignOfLife", why)
-	m.marked(fencing)
-}
-
-// halted waits to learn whether the node is a new boot, or was never off.
-func (m *machine) halted() {
-	last := m.status.LastHeartbeats
-	renewed := m.Kubelet.renewedSince(last.Kubelet) || m.Witness.renewedSince(last.Witness)
-	switch {
-	case m.rebooted():
-		m.status.Fence.Refuted = false
-		m.startedByAnother()
-	case m.deleted() || m.recoveryAsked():
-		m.beginWithdrawal("Withdrawn", "the halted fence was called off")
-	case !m.marked(fencing):
-	case renewed && m.inPhase() >= bootReport && (m.status.Fence.Refuted || m.Alive()):
-		m.status.Fence.Refuted = true
-		what := "the wrong machine is off at " + names(m.status.Fence.Outlets)
-		if m.status.Fence.Method == v1alpha1.FenceConfirmed {
-			what = "the machine that was confirmed off is another"
-		}
-		m.alert("WrongMachine", "the node lives on under the same boot, so %s; run `tenure fence recover %s` to undo the fence, and then correct the mapping",
-			what, m.Node.Name)
-	case m.inPhase() >= m.policy().RecoveryTimeout.Duration:
-		m.alert("RecoveryOverdue", "the node has not come back since the fence halted; `tenure fence recover %s` ends this record", m.Node.Name)
-	}
-}
-
-func (m *machine) beginWithdrawal(reason, message string) {
-	m.status.ObservedRecover = m.record.Spec.Recover
-	m.do(Abort{})
-	if m.status.Phase == v1alpha1.PhasePending {
-		m.close(reason, message+", and nothing had been done to the node")
-		return
-	}
-	m.enter(v1alpha1.PhaseWithdrawing, reason, message)
-}
-
-// withdraw takes the marks off, and makes one attempt to restore any power that may have been cut.
-func (m *machine) withdraw() {
-	outlets, last := touched(m.status), m.attemptInPhase()
-	_, changed := m.configured(outlets)
-	why := m.status.Timeline[lastIndex(m.status.Timeline, func(s v1alpha1.Step) bool { return !s.Time.After(m.status.PhaseSince.Time) && !s.Warning })]
-	back := m.rebooted() || m.Kubelet.renewedSince(m.status.LastHeartbeats.Kubelet)
-	switch {
-	case !m.marked(Marks{}) || m.attemptRunning() || m.mayStillSwitchOff():
-	case last != nil && succeeded(*last) && !back && m.now.Sub(last.Started.Time) < m.policy().RecoveryTimeout.Duration:
-		// Without this record, its silence would get it fenced again in the middle of its boot.
-		m.noteOnce("PoweredOn", "the power is on; waiting for the node to be heard")
-	case len(outlets) == 0 || last != nil && succeeded(*last):
-		m.close(why.Reason, why.Message+"; the fence is undone")
-	case changed != "" || last != nil && last.Result != v1alpha1.AttemptLost:
-		m.close(why.Reason, why.Message+"; the taint is removed, but check by hand that the power is on at "+names(outlets))
-	case m.handsOff() != nil:
-		m.held = m.handsOff()
-	case m.fresh():
-		m.status.LastHeartbeats = m.snapshot()
-		m.startAttempt(v1alpha1.PowerOn, outlets)
-	}
-}
-
-// abandon lets go of a node whose record was deleted when there was nothing more to do for it.
-func (m *machine) abandon() {
-	m.held, m.alerted = nil, nil
-	if m.marked(Marks{}) {
-		m.close("Deleted", "the record was deleted; the power stays as it is")
-	}
 }

@@ -26,10 +26,9 @@ func outOfService(effect corev1.TaintEffect) Marks {
 	return Marks{Tainted: true, Guarded: true, OutOfService: effect}
 }
 
-// stirs deals with any sign of life after the confirmed off, and reports whether there was one.
+// stirs deals with any sign of life that the fence rules out, and reports whether there was one.
 func (m *machine) stirs() bool {
-	last := m.status.LastHeartbeats
-	if !m.rebooted() && !m.Kubelet.renewedSince(last.Kubelet) && !m.Witness.renewedSince(last.Witness) {
+	if !m.rebooted() && (m.fencedBy(v1alpha1.FenceIsolated) || m.stillAs(m.status.LastHeartbeats)) {
 		return false
 	}
 	switch {
@@ -39,6 +38,8 @@ func (m *machine) stirs() bool {
 	case m.status.Phase == v1alpha1.PhaseFenced && m.inPhase() < lastGasp:
 		// The release then waits for this one to be overdue in its turn.
 		m.status.LastHeartbeats = m.snapshot()
+	case m.fencedBy(v1alpha1.FenceCrashDump):
+		m.halt("the node renewed a Lease after its kdump notice")
 	default:
 		m.halt("the node renewed a Lease after it was confirmed off")
 	}
@@ -49,7 +50,7 @@ func (m *machine) release() {
 	if m.stirs() {
 		return
 	}
-	if m.status.Phase == v1alpha1.PhaseFenced && (m.deleted() || m.recoveryAsked()) {
+	if !m.released() && (m.deleted() || m.recoveryAsked()) {
 		m.beginWithdrawal("Withdrawn", "the fence was called off before anything was released")
 		return
 	}
@@ -61,14 +62,15 @@ func (m *machine) release() {
 		return
 	}
 	// A node that was alive until it was switched off has to miss a renewal, or it may be another machine that is off.
-	if m.held != nil || !m.quiet() || !m.stillOff() || !m.fresh() {
+	if m.held != nil || !m.quiet() && !m.fencedBy(v1alpha1.FenceIsolated) || !m.stillOff() || !m.fresh() {
 		return
 	}
 
-	if m.status.Phase == v1alpha1.PhaseFenced {
-		m.enter(v1alpha1.PhaseReleasing, "Releasing", "the heartbeats are still silent; releasing "+printable.Count(len(m.Workload.Pods), "pod"))
+	if m.status.Phase == v1alpha1.PhaseFenced || !m.released() {
+		m.beginRelease()
 	}
-	if m.noted("PodsDeleted") == nil {
+	release := m.status.Release
+	if release.PodsDeleted == nil {
 		if !m.marked(outOfService(corev1.TaintEffectNoSchedule)) {
 			return
 		}
@@ -80,13 +82,21 @@ func (m *machine) release() {
 			m.deletePods(pods)
 			return
 		}
+		release.PodsDeleted = &metav1.MicroTime{Time: m.now}
 		m.note("PodsDeleted", "deleted the pods, so that they can run elsewhere", false)
 	}
-	if m.now.Sub(m.noted("PodsDeleted").Time.Time) >= evictionLag && m.marked(outOfService(corev1.TaintEffectNoExecute)) {
+	if m.now.Sub(release.PodsDeleted.Time) >= evictionLag && m.marked(outOfService(corev1.TaintEffectNoExecute)) {
 		const message = "the pods are deleted, and the node is out of service"
 		m.enter(v1alpha1.PhaseReleased, "Released", message)
 		m.setCondition(v1alpha1.ConditionReleased, metav1.ConditionTrue, "PodsDeleted", message)
 	}
+}
+
+func (m *machine) beginRelease() {
+	if !m.released() {
+		m.status.Release = &v1alpha1.Release{Began: metav1.NewMicroTime(m.now)}
+	}
+	m.enter(v1alpha1.PhaseReleasing, "Releasing", "releasing "+printable.Count(len(m.Workload.Pods), "pod"))
 }
 
 // deletePods owns up, and frees the slot, when something such as a webhook keeps refusing.
@@ -105,13 +115,6 @@ func (m *machine) deletePods(pods []*corev1.Pod) {
 	}
 }
 
-func (m *machine) noted(reason string) *v1alpha1.Step {
-	if i := lastIndex(m.status.Timeline, func(s v1alpha1.Step) bool { return s.Reason == reason }); i >= 0 {
-		return &m.status.Timeline[i]
-	}
-	return nil
-}
-
 func forceDeleted(pod *corev1.Pod) bool {
 	return pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
 }
@@ -122,9 +125,13 @@ func (m *machine) cameLater(pod *corev1.Pod) bool {
 		!pod.CreationTimestamp.Time.Before(m.status.Fence.Time.Truncate(time.Second))
 }
 
+func (m *machine) podsDeletedSince(t time.Time) bool {
+	return m.released() && m.status.Release.PodsDeleted != nil && !m.status.Release.PodsDeleted.Time.Before(t)
+}
+
 // stillOff wants a recent reading, for someone may have pressed the button since.
 func (m *machine) stillOff() bool {
-	if m.record.Spec.ConfirmedOffBy != "" || m.noted("PodsDeleted") != nil {
+	if m.byPerson() || m.fencedBy(v1alpha1.FenceCrashDump) || m.podsDeletedSince(m.status.Fence.Time.Time) {
 		return true
 	}
 	level, problem := m.configured(m.status.Fence.Outlets)
@@ -134,23 +141,35 @@ func (m *machine) stillOff() bool {
 		}
 		m.do(Read{m.status.Fence.Outlets, time.Second})
 		sinceFence := m.now.Sub(m.status.Fence.Time.Time)
-		if slices.ContainsFunc(level, func(o Outlet) bool { return o.Power == v1alpha1.PowerOn && o.Age < sinceFence }) {
+		on := slices.ContainsFunc(level, func(o Outlet) bool { return o.Power == v1alpha1.PowerOn && o.Age < sinceFence })
+		if on && !m.stillPowered() {
 			m.halt("someone else has switched the power on again")
 			return false
 		}
-		if min(sinceFence, m.Leading) < m.policy().Attempts.Timeout.Duration {
+		if !on && min(sinceFence, m.Leading) < m.policy().Attempts.Timeout.Duration {
 			return false
 		}
 		problem = "the power no longer reads off"
 	}
-	m.held = &hold{BrakeUnreadableOff, problem + "; make sure that the machine is off, and run `tenure fence confirm " + m.Node.Name + "`"}
+	if m.stillPowered() {
+		m.enter(v1alpha1.PhaseIsolated, "ReleaseInterrupted", "the storage no longer reads as cut, so the release waits")
+		return false
+	}
+	m.held = &hold{BrakeUnreadableOff, problem + "; " + m.byHand()}
 	m.alerted = &hold{"NotReleased", m.held.message}
 	return false
 }
 
 // awaitDeparture keeps the power off until nothing that the node could start again is left.
 func (m *machine) awaitDeparture() {
-	if m.stirs() || !m.knowsWorkload() {
+	if m.stirs() {
+		return
+	}
+	if m.stillPowered() && (m.byPerson() || m.powerDue() && len(m.Levels) > 0) {
+		m.awaitPower()
+		return
+	}
+	if !m.knowsWorkload() {
 		return
 	}
 	var evicted []*corev1.Pod
@@ -183,6 +202,10 @@ func (m *machine) awaitDeparture() {
 			return
 		}
 	}
+	if m.stillPowered() {
+		m.awaitPower()
+		return
+	}
 	if attached := m.Workload.Attachments; len(attached) > 0 && (!overdue || !m.recoveryAsked() && !m.deleted()) {
 		if overdue {
 			m.alert("VolumesAttached", "the node stays off while these volumes are attached: %s; check their CSI driver, or run `tenure fence recover %s`",
@@ -192,6 +215,15 @@ func (m *machine) awaitDeparture() {
 	}
 	if !m.mayStillSwitchOff() && m.fresh() {
 		m.afterRelease()
+	}
+}
+
+// awaitPower goes back to fencing, for a node that was released with its power on.
+func (m *machine) awaitPower() {
+	if m.fencedBy(v1alpha1.FenceCrashDump) {
+		m.enter(v1alpha1.PhaseDumping, "Dumping", "the node keeps its power while it writes its crash dump")
+	} else {
+		m.enter(v1alpha1.PhaseIsolated, "StaysIsolated", "the node's old pods may still run, so it stays isolated until it is off or has rebooted")
 	}
 }
 

@@ -61,20 +61,21 @@ func (m *machine) step() {
 	}
 	m.settleAttempts()
 	if m.Node == nil || m.Node.UID != m.record.Spec.NodeUID {
-		if m.fresh() {
-			m.do(Abort{})
-			m.close("NodeGone", "the Node was deleted or replaced by another of its name, which is not touched; the power stays as it is")
-		}
+		m.nodeGone()
 		return
 	}
 
 	switch m.status.Phase {
-	case v1alpha1.PhasePending, v1alpha1.PhaseFencing:
+	case v1alpha1.PhasePending, v1alpha1.PhaseFencing, v1alpha1.PhaseIsolated, v1alpha1.PhaseDumping:
 		m.fence()
 	case v1alpha1.PhaseFenced, v1alpha1.PhaseReleasing:
 		m.release()
 	case v1alpha1.PhaseReleased:
 		m.awaitDeparture()
+	case v1alpha1.PhaseReconnecting:
+		m.reconnecting()
+	case v1alpha1.PhaseDeleting:
+		m.deleteNode()
 	case v1alpha1.PhaseOff:
 		m.stayOff()
 	case v1alpha1.PhasePoweringOn:
@@ -85,8 +86,28 @@ func (m *machine) step() {
 		m.halted()
 	case v1alpha1.PhaseWithdrawing:
 		m.withdraw()
-	case v1alpha1.PhaseRecovered, v1alpha1.PhaseCancelled:
+	case v1alpha1.PhaseRecovered, v1alpha1.PhaseDeleted, v1alpha1.PhaseCancelled:
 	}
+}
+
+func (m *machine) nodeGone() {
+	switch {
+	case !m.fresh():
+	case m.status.Phase == v1alpha1.PhaseDeleting:
+		const message = "the Node is deleted, and its machine is left off"
+		m.enter(v1alpha1.PhaseDeleted, "NodeDeleted", message)
+		m.setCondition(v1alpha1.ConditionRecovered, metav1.ConditionFalse, "NodeDeleted", message)
+	default:
+		m.do(Abort{})
+		m.close("NodeGone", "the Node was deleted or replaced by another of its name, which is not touched; "+m.leftAsItIs())
+	}
+}
+
+func (m *machine) leftAsItIs() string {
+	if cut := CutOff(m.status); len(cut) > 0 {
+		return "the power stays as it is, and the storage stays cut at " + names(cut) + ": connect it by hand once the machine has been restarted"
+	}
+	return "the power stays as it is"
 }
 
 func (m *machine) admit() {
@@ -102,10 +123,15 @@ func (m *machine) admit() {
 		m.close("Mismatch", "the node has another boot ID, so the record starts nothing")
 	case rival != nil && rival.Status.Phase != "":
 		m.close("Duplicate", "the node already has the open record "+rival.Name)
-	case !m.manual() && !m.kubeletMissed():
+	case !m.manual() && m.bySilence() && !m.kubeletMissed():
 		m.close("Returned", "the kubelet is not silent, so the record starts nothing")
+	case m.cured():
+		m.close("Returned", "the node has no unhealthy condition, so the record starts nothing")
 	default:
 		m.status.LastHeartbeats = m.snapshot()
+		if m.policy().Kdump != nil {
+			m.status.Addresses = m.Kdump.Addresses
+		}
 		message := "requested by " + cmp.Or(spec.RequestedBy, "hand")
 		if spec.Reason != "" {
 			message += ": " + spec.Reason
@@ -118,7 +144,30 @@ func (m *machine) admit() {
 }
 
 func (m *machine) manual() bool {
-	return m.record.Spec.Trigger != v1alpha1.TriggerSilence || m.record.Spec.ConfirmedOffBy != ""
+	return !m.bySilence() && m.record.Spec.Trigger != v1alpha1.TriggerCondition || m.byPerson()
+}
+
+func (m *machine) bySilence() bool { return m.record.Spec.Trigger == v1alpha1.TriggerSilence }
+
+func (m *machine) byPerson() bool { return m.record.Spec.ConfirmedOffBy != "" }
+
+func (m *machine) cured() bool {
+	return m.record.Spec.Trigger == v1alpha1.TriggerCondition && !m.byPerson() && m.healthy()
+}
+
+// released is true from just before the first pod is deleted. From then on, the node's old pods may run twice.
+func (m *machine) released() bool { return m.status.Release != nil }
+
+// unconditional says that the fence goes on whatever the node does, short of a reboot.
+func (m *machine) unconditional() bool { return m.manual() || m.released() }
+
+func (m *machine) fencedBy(method v1alpha1.FenceMethod) bool {
+	return m.status.Fence != nil && m.status.Fence.Method == method
+}
+
+// stillPowered says that the fence rests on something other than the power.
+func (m *machine) stillPowered() bool {
+	return m.fencedBy(v1alpha1.FenceIsolated) || m.fencedBy(v1alpha1.FenceCrashDump)
 }
 
 func (m *machine) rebooted() bool {

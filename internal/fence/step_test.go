@@ -32,7 +32,7 @@ func deadNode() *incident {
 		Fresh: true, Node: node, Standing: fence.Standing{Calm: time.Hour}, Leading: time.Hour,
 		Pulse:    fence.Pulse{Kubelet: fence.Beat{Renewed: now, Silence: 11 * time.Second}, Witness: fence.Beat{Renewed: now, Silence: 10 * time.Second}},
 		Policies: []*v1alpha1.FencePolicy{{Spec: fence.WithDefaults(v1alpha1.FencePolicySpec{Mode: v1alpha1.ModeEnforce})}},
-		Levels:   []fence.Level{{outlet}}, Outlets: map[string]fence.Outlet{"bmc": outlet},
+		Wiring:   fence.Wiring{Levels: []fence.Level{{outlet}}, Outlets: map[string]fence.Outlet{"bmc": outlet}},
 		Workload: &fence.Workload{Pods: []*corev1.Pod{{}}},
 	}}
 	spec, _ := fence.Detect(i.facts)
@@ -50,7 +50,7 @@ func (i *incident) run(d time.Duration) {
 			case fence.Mark:
 				action.Apply(i.facts.Node, metav1.Now())
 			case fence.Switch:
-				i.facts.Job = &fence.Job{Attempt: action.Attempt}
+				i.facts.Progress = &fence.Progress{Attempt: action.Attempt}
 			case fence.DeletePods:
 				i.facts.Workload = &fence.Workload{}
 			}
@@ -117,8 +117,8 @@ func TestNothingIsSwitchedOrReleasedOnCachedFacts(t *testing.T) {
 			t.Fatalf("did %v", i.done[before:])
 		}
 		i.facts.Fresh = true
-		if i.run(time.Millisecond); i.facts.Job != nil {
-			i.facts.Job.Result = v1alpha1.AttemptConfirmed
+		if i.run(time.Millisecond); i.facts.Progress != nil {
+			i.facts.Progress.Result = v1alpha1.AttemptConfirmed
 			i.readsOff()
 		}
 	}
@@ -130,7 +130,7 @@ func TestNothingIsSwitchedOrReleasedOnCachedFacts(t *testing.T) {
 func TestALostAttemptIsWaitedOutOnTheNewLeadersOwnClock(t *testing.T) {
 	i := deadNode()
 	i.run(time.Second)
-	i.facts.Job, i.facts.Leading = nil, 59*time.Second
+	i.facts.Progress, i.facts.Leading = nil, 59*time.Second
 	i.readsOff()
 	i.run(5 * time.Minute)
 	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseReleased)
@@ -174,7 +174,7 @@ func TestADrainedNodeHasItsTenMinutesToReboot(t *testing.T) {
 // switchedOff takes the incident to a confirmed off.
 func (i *incident) switchedOff() {
 	i.run(time.Second)
-	i.facts.Job.Result = v1alpha1.AttemptConfirmed
+	i.facts.Progress.Result = v1alpha1.AttemptConfirmed
 	i.readsOff()
 	i.run(time.Millisecond)
 }
@@ -187,7 +187,7 @@ func TestACutOffNodeThatReturnsAfterAnotherWasCycledRefutesTheOutlet(t *testing.
 	i := deadNode()
 	i.switchedOff()
 	i.run(5 * time.Second)
-	i.facts.Job.Result = v1alpha1.AttemptConfirmed
+	i.facts.Progress.Result = v1alpha1.AttemptConfirmed
 	i.run(time.Minute)
 	i.renews()
 	i.run(30 * time.Second)
@@ -203,7 +203,7 @@ func TestAWithdrawalHeedsAPauseAndGivesTheNodeTimeToBoot(t *testing.T) {
 	labtest.Equal(t, "attempts", len(i.record.Status.Attempts), 1)
 	i.facts.Pause = ""
 	i.run(time.Second)
-	i.facts.Job.Result = v1alpha1.AttemptConfirmed
+	i.facts.Progress.Result = v1alpha1.AttemptConfirmed
 	i.run(10 * time.Minute)
 	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseWithdrawing)
 	i.renews()

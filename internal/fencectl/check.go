@@ -23,6 +23,8 @@ import (
 type Checkup struct {
 	Outlets  []CheckedOutlet `json:"outlets"`
 	Policies []CheckedPolicy `json:"policies"`
+	// Warnings are what would make a fence less sure or less gentle. They are not counted as problems.
+	Warnings []string `json:"warnings,omitempty"`
 	// Problems counts what is wrong.
 	Problems int `json:"problems"`
 }
@@ -58,7 +60,7 @@ func Check(ctx context.Context, clients *kube.Clients, names []string) (Checkup,
 	}
 	asked := slices.DeleteFunc(devices.Items, func(d v1alpha1.FenceDevice) bool {
 		return len(names) > 0 && !slices.ContainsFunc(policies, func(p v1alpha1.FencePolicy) bool {
-			return slices.ContainsFunc(p.Spec.Power, func(level v1alpha1.Level) bool { return slices.Contains(level.Devices, d.Name) })
+			return slices.Contains(fence.Devices(p.Spec), d.Name)
 		})
 	})
 	request := string(uuid.NewUUID())
@@ -118,6 +120,9 @@ func notReady(conditions []metav1.Condition) string {
 }
 
 func (c *Checkup) addDevice(d *v1alpha1.FenceDevice) {
+	if d.Status.Warning != "" {
+		c.Warnings = append(c.Warnings, "device "+d.Name+": "+d.Status.Warning)
+	}
 	if len(d.Status.Nodes) == 0 {
 		c.Outlets, c.Problems = append(c.Outlets, CheckedOutlet{Device: d.Name, Problem: notReady(d.Status.Conditions)}), c.Problems+1
 	}
@@ -130,6 +135,9 @@ func (c *Checkup) addDevice(d *v1alpha1.FenceDevice) {
 }
 
 func (c *Checkup) addPolicy(p *v1alpha1.FencePolicy) {
+	for _, warning := range p.Status.Warnings {
+		c.Warnings = append(c.Warnings, "policy "+p.Name+": "+warning)
+	}
 	checked := CheckedPolicy{p.Name, p.Spec.Mode, p.Status.Selected, p.Status.Protected, notReady(p.Status.Conditions), p.Status.Unprotected}
 	if c.Policies = append(c.Policies, checked); checked.Problem != "" {
 		c.Problems++
@@ -165,5 +173,8 @@ func (c Checkup) Render(page *table.Page, _ bool) {
 	page.Title("Outlets")
 	page.Table([]string{"DEVICE", "NODE", "POWER", "RESULT"}, rows)
 	page.Line(table.Plain, "")
+	for _, warning := range c.Warnings {
+		page.Line(table.Warning, "Warning: "+warning)
+	}
 	page.Line(table.Plain, "Nothing was switched. Two swapped addresses both read on, so fence each drained node once with `tenure fence node`.")
 }

@@ -76,11 +76,7 @@ func (t *Target) Preview(ctx context.Context) ([]string, error) {
 		if selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.NodeSelector); err != nil || !selector.Matches(labels.Set(t.Node.Labels)) {
 			continue
 		}
-		var levels []string
-		for _, level := range policy.Spec.Power {
-			levels = append(levels, strings.Join(level.Devices, " and "))
-		}
-		lines = append(lines, fmt.Sprintf("Policy:  %s (%s), with %s; afterwards %s", policy.Name, policy.Spec.Mode, strings.Join(levels, ", or else "), policy.Spec.AfterRelease))
+		lines = append(lines, fmt.Sprintf("Policy:  %s (%s), %s; afterwards %s", policy.Name, policy.Spec.Mode, means(fence.WithDefaults(policy.Spec)), policy.Spec.AfterRelease))
 		if why := policy.Status.Unprotected[t.Node.Name]; why != "" {
 			lines = append(lines, "Warning: "+why)
 		}
@@ -107,6 +103,25 @@ func (t *Target) Preview(ctx context.Context) ([]string, error) {
 	}
 	return append(lines, strings.TrimSpace("Deletes: "+printable.Count(len(names), "pod")+" "+fence.Some(names))), nil
 }
+
+func means(policy v1alpha1.FencePolicySpec) string {
+	var levels []string
+	for _, level := range policy.Power {
+		levels = append(levels, strings.Join(level.Devices, " and "))
+	}
+	power := "with " + strings.Join(levels, ", or else ")
+	if policy.Isolate == nil {
+		return power
+	}
+	storage := "cuts the storage with " + strings.Join(policy.Isolate.Devices, " and ")
+	if len(levels) == 0 {
+		return storage + ", and never the power"
+	}
+	return fmt.Sprintf("%s, and after %v the power %s", storage, policy.Isolate.PowerAfter.Duration, power)
+}
+
+// passing are the brakes that lift by themselves.
+var passing = []string{fence.BrakeConcurrency, fence.BrakeBlind, fence.BrakeListening, fence.BrakePowerAfter}
 
 // Amend changes the node's open record, and makes one if there is none.
 func (t *Target) Amend(ctx context.Context, change func(*v1alpha1.NodeFenceSpec)) error {
@@ -154,7 +169,7 @@ func (t *Target) Follow(ctx context.Context, report func(v1alpha1.Step), done fu
 		case fence.Closed(&record):
 			return fmt.Errorf("the record %s is closed: %s", name, status.Message)
 		case fence.Alert(status) != nil, status.Phase == v1alpha1.PhaseHalted,
-			brake != nil && brake.Reason != fence.BrakeConcurrency && brake.Reason != fence.BrakeBlind:
+			brake != nil && !slices.Contains(passing, brake.Reason):
 			return fmt.Errorf("%s\nThe record stays open, and goes on when it can (a request that has not begun lapses after an hour); `kubectl delete nodefence %s` calls it off", status.Message, name)
 		}
 	}

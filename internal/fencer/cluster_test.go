@@ -1,15 +1,8 @@
 package fencer_test
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"slices"
-	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -21,7 +14,6 @@ import (
 	"github.com/tenure/tenure/internal/lab/bmc"
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
-	"github.com/tenure/tenure/internal/lab/relay"
 	"github.com/tenure/tenure/internal/lab/rig"
 )
 
@@ -93,36 +85,17 @@ func TestWholeClusterFaults(t *testing.T) {
 func TestControllerFaults(t *testing.T) {
 	r := private(t)
 	t.Parallel()
-	flags := append(fleet.Short().Flags(), "--max-unhealthy=100%")
 
 	t.Run("the leader is killed at each step", func(t *testing.T) {
-		s := sceneIn(t, r, 2, quickMachine())
-		killer := assassin{victim: s.victim.Name, seen: map[string]bool{}, killed: make(chan string, 100)}
-		for range 2 {
-			labtest.Must(r.StartController(t.Context(), killer.intercept, flags...))(t)
-		}
+		s, killer := sceneIn(t, r, 2, quickMachine()), newAssassin(t, r)
 		s.start()
-		s.BMCs[0].Misbehave(func(q *bmc.Quirks) {
-			q.OnCommand = func(on bool) { killer.strike(fmt.Sprint("command ", on), labtest.Must(r.Leader(t.Context()))(t)) }
-		})
-
-		s.victim.CutOff(true)
-		var deaths []string
-		for !slices.Contains(deaths, "step Recovered") {
-			deaths = append(deaths, labtest.Receive(t, fmt.Sprint("the next step after ", deaths), killer.killed))
-			labtest.Must(r.StartController(t.Context(), killer.intercept, flags...))(t)
-			if !s.victim.Power() {
-				s.victim.CutOff(false)
-			}
-		}
-		labtest.Contains(t, strings.Join(deaths, ", "), "create", "step SwitchingOff", "command false", "step Fenced", "delete", "step Released", "command true")
+		s.BMCs[0].Misbehave(func(q *bmc.Quirks) { q.OnCommand = func(on bool) { killer.strikeLeader(fmt.Sprint("command ", on)) } })
+		deaths := killer.hunt(s, s.cutOffTheVictim, "step Recovered", nil)
+		labtest.Contains(t, deaths, "create", "step SwitchingOff", "command false", "step Fenced", "delete", "step Released", "command true")
 		s.awaitPhase(v1alpha1.PhaseRecovered)
 		s.awaitMove()
 		labtest.Equal(t, "commands", s.BMCs[0].Commands(), []string{"ForceOff", "On"})
 		labtest.Equal(t, "records", len(labtest.Must(s.Records(t.Context()))(t)), 1)
-		for _, c := range r.Controllers() {
-			c.Network.Intercept(nil)
-		}
 	})
 
 	t.Run("the leader's own node dies, one of three in the control plane", func(t *testing.T) {
@@ -132,7 +105,7 @@ func TestControllerFaults(t *testing.T) {
 		}
 		s.Policy.Spec.AfterRelease = v1alpha1.AfterReleaseStayOff
 		s.giveEachAPod()
-		labtest.Must(r.StartController(t.Context(), nil, flags...))(t)
+		labtest.Must(r.StartController(t.Context(), nil, mortalFlags...))(t)
 		s.start()
 		labtest.Must(r.Leader(t.Context()))(t).Kill()
 		s.victim.Hang()
@@ -144,56 +117,65 @@ func TestControllerFaults(t *testing.T) {
 	})
 }
 
-// assassin kills a controller the first time that each kind of write is committed, before it hears the reply.
-type assassin struct {
-	victim string
-	mu     sync.Mutex
-	seen   map[string]bool
-	killed chan string
-}
+func TestTheLeaderIsKilledAtEachFurtherStep(t *testing.T) {
+	r := private(t)
+	t.Parallel()
+	killer := newAssassin(t, r)
 
-func (a *assassin) strike(step string, c *rig.Controller) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.seen[step] {
-		a.seen[step] = true
-		c.Kill()
-		a.killed <- step
-	}
-}
+	t.Run("isolation", func(t *testing.T) {
+		s := sceneIn(t, r, 2, quickMachine())
+		log := s.isolateWithASwitch(time.Second)
+		s.Policy.Spec.Attempts.Timeout = duration(15 * time.Second)
+		s.start()
+		log.intercept(func(command string) bool {
+			killer.strikeLeader(command)
+			return true
+		})
+		killer.hunt(s, s.cutOffTheVictim, "port on", []string{"step Isolating", "port off", "step Isolated", "step Releasing", "step StaysIsolated", "step SwitchingOff", "step ConnectingStorage"})
+		s.inOrder(s.awaitPhase(v1alpha1.PhaseRecovered), "Isolated", "Released", "Fenced", "Reconnected", "PoweredOn")
+		labtest.Equal(t, "commands", slices.Concat(log.sent(), s.BMCs[0].Commands()), []string{"port off", "port on", "ForceOff", "On"})
+		s.awaitMove()
+	})
 
-func (a *assassin) intercept(c *rig.Controller) relay.Interceptor {
-	return func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		step := a.stepOf(r, body)
-		if step == "" {
-			server.ServeHTTP(w, r)
-			return
-		}
-		reply := httptest.NewRecorder()
-		if server.ServeHTTP(reply, r); reply.Code < http.StatusBadRequest {
-			a.strike(step, c)
-		}
-		w.Header().Set("Content-Type", reply.Header().Get("Content-Type"))
-		w.WriteHeader(reply.Code)
-		_, _ = reply.Body.WriteTo(w)
-	}
-}
+	t.Run("kdump, and then the Node is deleted", func(t *testing.T) {
+		s := sceneIn(t, r, 2, quickMachine())
+		s.Policy.Spec.Kdump = &v1alpha1.Kdump{Wait: duration(time.Hour), Timeout: duration(time.Second)}
+		s.Policy.Spec.AfterRelease = v1alpha1.AfterReleaseDeleteNode
+		s.setAddress(s.victim, "127.0.3.1")
+		s.start()
+		killer.hunt(s, s.victim.Hang, "step Tainted", []string{})
+		s.awaitBrake(s.victim, fence.BrakeListening)
+		killer.hunt(s, func() { s.keepSending("127.0.3.1", notice) }, "delete the Node", []string{"step Fenced", "step Dumping", "step DeletingNode"})
+		s.inOrder(s.awaitPhase(v1alpha1.PhaseDeleted), "Released", "Dumping", "SwitchingOff")
+		labtest.Equal(t, "commands", s.BMCs[0].Commands(), []string{"ForceOff"})
+	})
 
-func (a *assassin) stepOf(r *http.Request, body []byte) string {
-	var record v1alpha1.NodeFence
-	switch path := r.URL.Path; {
-	case r.Method == http.MethodPost && strings.HasSuffix(path, "/nodefences"):
-		return "create"
-	case r.Method == http.MethodDelete && strings.Contains(path, "/pods/"):
-		return "delete"
-	case r.Method == http.MethodPatch && strings.HasSuffix(path, "/nodes/"+a.victim):
-		return fmt.Sprint("mark ", bytes.Contains(body, []byte(fence.Taint)), bytes.Contains(body, []byte("out-of-service")), bytes.Contains(body, []byte(`"NoExecute","key":"node.kubernetes.io/out`)))
-	case r.Method == http.MethodPut && strings.Contains(path, "/nodefences/") && json.Unmarshal(body, &record) == nil:
-		if step := record.Status.Timeline[len(record.Status.Timeline)-1]; !step.Warning {
-			return "step " + step.Reason
+	t.Run("the next leader picks up a Job's result", func(t *testing.T) {
+		s := sceneIn(t, r, 2, quickMachine())
+		s.useJobs(nil)
+		s.Policy.Spec.AfterRelease = v1alpha1.AfterReleaseStayOff
+		s.start()
+		killer.hunt(s, s.cutOffTheVictim, "create a Job", []string{})
+		attempts := s.awaitPhase(v1alpha1.PhaseOff).Status.Attempts
+		labtest.Equal(t, "attempts", []any{len(attempts), attempts[0].Result}, []any{1, v1alpha1.AttemptConfirmed})
+		labtest.Equal(t, "commands", s.BMCs[0].Commands(), []string{"ForceOff"})
+	})
+
+	t.Run("a Job starts late, with no controller left to end its attempt", func(t *testing.T) {
+		s := sceneIn(t, r, 2, quickMachine())
+		j := s.useJobs(nil)
+		s.Policy.Spec.Attempts.Timeout = duration(10 * time.Second)
+		s.start()
+		release := j.hold(t)
+		s.tenure(0, "fence node --yes --wait=false "+s.victim.Name)
+		labtest.Receive(t, "the Job", j.held)
+		s.Machines[1].CutOffKubelet(true)
+		for _, c := range r.Controllers() {
+			c.Kill()
 		}
-	}
-	return ""
+		time.Sleep(12 * time.Second)
+		release()
+		labtest.Contains(t, j.lastWords(t), "its attempt had timed out")
+		s.nothingSwitched()
+	})
 }

@@ -40,7 +40,8 @@ func (l *leader) gather(ctx context.Context, name string, record *v1alpha1.NodeF
 	facts = fence.Facts{Fresh: fresh, Pause: pause.For(&paused, name, time.Now()), Leading: clock.Now().Sub(l.since)}
 	if record != nil {
 		// An attempt's result must not be newer than the heartbeats that go with it.
-		facts.Others, facts.Job = l.records.except(record), l.memoOf(record).job.state()
+		memo := l.memoOf(record)
+		facts.Others, facts.Progress, facts.Settled = l.records.except(record), memo.attempt.state(), memo.settled(record)
 	}
 	if node.UID == "" {
 		return facts, nil
@@ -59,12 +60,14 @@ func (l *leader) gather(ctx context.Context, name string, record *v1alpha1.NodeF
 		return facts, err
 	}
 	// The heartbeats come last, so that they are the newest of the facts.
-	if facts.Pulse = l.pulse(name); fresh {
+	if fresh {
 		facts.Pulse, err = l.freshPulse(ctx, name)
+	} else {
+		facts.Pulse = l.pulse(name)
 	}
 	l.addBoot(&facts)
 	facts.Policies, facts.Standing = policies.selecting(&node), l.latest().Standing(name)
-	facts.Outlets, facts.Levels = l.outlets.of(&node, facts.Policies)
+	facts.Wiring = l.outlets.of(&node, facts.Policies)
 	return facts, err
 }
 

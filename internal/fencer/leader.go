@@ -3,6 +3,7 @@ package fencer
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/agentjob"
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/device"
 	"github.com/tenure/tenure/internal/fence"
@@ -62,11 +64,22 @@ type leader struct {
 
 // memo is what the leader remembers about a record. Only the goroutine that decides for its node uses it.
 type memo struct {
-	job      *job
+	attempt  *attempt
 	workload *fence.Workload
 	expires  time.Time
 	// deleteAfter spaces out deletions that are being refused.
 	deleteAfter time.Time
+	// doubtful counts such attempts, and doubtfulSince is when the record was first seen to have that many.
+	doubtful      int
+	doubtfulSince clock.Instant
+}
+
+func (m *memo) settled(record *v1alpha1.NodeFence) time.Duration {
+	count := len(slices.DeleteFunc(slices.Clone(record.Status.Attempts), func(a v1alpha1.Attempt) bool { return !fence.Doubtful(a) }))
+	if count != m.doubtful {
+		m.doubtful, m.doubtfulSince = count, clock.Now()
+	}
+	return clock.Now().Sub(m.doubtfulSince)
 }
 
 func (l *leader) memoOf(record *v1alpha1.NodeFence) *memo {
@@ -79,7 +92,7 @@ func (l *leader) memoOf(record *v1alpha1.NodeFence) *memo {
 }
 
 func (l *leader) forget(record *v1alpha1.NodeFence) {
-	l.memoOf(record).job.abort(fence.Abort{})
+	l.memoOf(record).attempt.abort(fence.Abort{})
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.memos, record.UID)
@@ -96,7 +109,7 @@ func addLeader(mgr manager.Manager, s *survey, resolver *device.Resolver) error 
 		survey: s, writer: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("tenure-controller"),
 		begun: make(chan struct{}), tasks: &tasks{}, memos: map[types.UID]*memo{},
 	}
-	l.outlets = newOutlets(s, resolver, l.tasks, l.wake)
+	l.outlets = newOutlets(s, resolver, &agentjob.Runner{Writer: l.writer, Live: l.live, Namespace: s.Election.Namespace, Image: s.Image}, l.tasks, l.wake)
 	return errors.Join(mgr.Add(manager.RunnableFunc(l.run)), builder.ControllerManagedBy(mgr).Named("fence").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers, UsePriorityQueue: ptr.To(false)}).
 		For(&corev1.Node{}).
@@ -131,7 +144,7 @@ func (l *leader) tick(ctx context.Context) {
 		case <-ticker.C:
 		}
 		for name, member := range l.latest().Members {
-			if member.Troubled() && len(member.Policies) > 0 || fence.MarksOf(member.Node) != (fence.Marks{}) {
+			if member.Troubled() && len(member.Policies) > 0 || member.Unhealthy() || fence.MarksOf(member.Node) != (fence.Marks{}) {
 				l.wake(name)
 			}
 		}

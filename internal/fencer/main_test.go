@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -59,13 +60,13 @@ var (
 func shared(t *testing.T) *rig.Rig {
 	t.Helper()
 	sharedOnce.Do(func() {
-		program := labtest.Program(t, "cmd/tenure", assets.Race)
-		r := labtest.Must(rig.Start(context.Background(), labtest.Shared(t), program))(t)
+		r := startRig(t, labtest.Shared(t))
 		agentDir = r.NewFile("agents")
 		labtest.Check(t, os.Mkdir(agentDir, 0o700))
-		for _, agent := range []string{"/fence_ipmilan", "/fence_redfish"} {
+		for _, agent := range []string{"/fence_ipmilan", "/fence_redfish", "/fence_ifmib", "/fence_apc_snmp"} {
 			labtest.Check(t, os.Symlink("/usr/sbin"+agent, agentDir+agent))
 		}
+		labtest.Check(t, os.Symlink(exampleAgent(t), agentDir+"/fence_relay"))
 		labtest.Must(r.StartController(t.Context(), nil, "--max-unhealthy=100%", "--agent-dir", agentDir))(t)
 		sharedRig = r
 	})
@@ -78,8 +79,20 @@ func shared(t *testing.T) *rig.Rig {
 // private has a cluster of its own, and no controller yet.
 func private(t *testing.T) *rig.Rig {
 	t.Helper()
-	program := labtest.Program(t, "cmd/tenure", assets.Race)
-	return labtest.Must(rig.Start(t.Context(), labtest.Private(t, full).Cluster, program))(t)
+	return startRig(t, labtest.Private(t, full).Cluster)
+}
+
+func startRig(t *testing.T, cluster *lab.Cluster) *rig.Rig {
+	t.Helper()
+	program, static := labtest.Program(t, "cmd/tenure", assets.Race), labtest.Program(t, "cmd/tenure", assets.Static)
+	r := labtest.Must(rig.Start(t.Context(), cluster, program))(t)
+	r.Site.AddImage(rig.Image, site.Image{Files: map[string]string{"/tenure": static}})
+	return r
+}
+
+func exampleAgent(t *testing.T) string {
+	t.Helper()
+	return labtest.Must(filepath.Abs("../../examples/agent/fence_relay"))(t)
 }
 
 // scene is one pool, with a database on its first machine, the victim. Whatever else a test checks, it fails if
@@ -205,6 +218,19 @@ func steps(record *v1alpha1.NodeFence) (reasons []string) {
 		reasons = append(reasons, step.Reason)
 	}
 	return reasons
+}
+
+// inOrder requires that the record has these steps, whatever is between them.
+func (s *scene) inOrder(record *v1alpha1.NodeFence, wanted ...string) {
+	s.t.Helper()
+	rest := steps(record)
+	for _, step := range wanted {
+		i := slices.Index(rest, step)
+		if i < 0 {
+			s.t.Fatalf("%s is missing or out of order in %v", step, steps(record))
+		}
+		rest = rest[i+1:]
+	}
 }
 
 func (s *scene) node(m *site.Machine) *corev1.Node {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/api/meta"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -29,7 +30,7 @@ func newMetrics() *metrics {
 		blindSeconds: with.NewCounter(prometheus.CounterOpts{Name: "tenure_monitor_blind_seconds_total", Help: "Time that this replica has been blind."}),
 		suspects:     with.NewGauge(prometheus.GaugeOpts{Name: "tenure_fence_suspect_nodes", Help: "Nodes whose fastest heartbeat is overdue, or that are fenced and not back."}),
 		attempts:     with.NewCounterVec(prometheus.CounterOpts{Name: "tenure_fence_attempts_total", Help: "Attempts at switching that have ended."}, []string{"action", "result"}),
-		fences:       with.NewCounterVec(prometheus.CounterOpts{Name: "tenure_fences_total", Help: "Nodes confirmed off."}, []string{"method"}),
+		fences:       with.NewCounterVec(prometheus.CounterOpts{Name: "tenure_fences_total", Help: "Nodes confirmed off, or released on an isolation or a crash dump."}, []string{"method"}),
 		releaseSeconds: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "tenure_fence_release_seconds", Help: "Time from the start of a record to the release.", Buckets: prometheus.ExponentialBuckets(0.5, 2, 12),
 		}),
@@ -40,7 +41,7 @@ func newMetrics() *metrics {
 		troubledOutlets: gauge("tenure_fence_troubled_outlets", "Outlets with a problem.", "device"),
 	}
 	// A counter that first appears at 1 shows no increase.
-	for _, method := range []v1alpha1.FenceMethod{v1alpha1.FenceSwitched, v1alpha1.FenceFoundOff, v1alpha1.FenceConfirmed} {
+	for _, method := range []v1alpha1.FenceMethod{v1alpha1.FenceSwitched, v1alpha1.FenceFoundOff, v1alpha1.FenceConfirmed, v1alpha1.FenceIsolated, v1alpha1.FenceCrashDump} {
 		m.fences.WithLabelValues(string(method))
 	}
 	return m
@@ -64,13 +65,17 @@ func (m *metrics) surveyed(census fence.Census, sees bool, elapsed time.Duration
 func (m *metrics) stepped(before, after *v1alpha1.NodeFenceStatus) {
 	for i, attempt := range before.Attempts {
 		if result := after.Attempts[i].Result; result != attempt.Result {
-			m.attempts.WithLabelValues(strings.ToLower(string(attempt.Action)), string(result)).Inc()
+			action := strings.ToLower(string(attempt.Action))
+			if attempt.Storage {
+				action = "storage-" + action
+			}
+			m.attempts.WithLabelValues(action, string(result)).Inc()
 		}
 	}
-	if before.Fence == nil && after.Fence != nil {
+	if after.Fence != nil && (before.Fence == nil || before.Fence.Method != after.Fence.Method) {
 		m.fences.WithLabelValues(string(after.Fence.Method)).Inc()
 	}
-	if before.Phase != after.Phase && after.Phase == v1alpha1.PhaseReleased {
+	if !meta.IsStatusConditionTrue(before.Conditions, v1alpha1.ConditionReleased) && after.Phase == v1alpha1.PhaseReleased {
 		m.releaseSeconds.Observe(after.PhaseSince.Sub(after.Timeline[0].Time.Time).Seconds())
 	}
 }

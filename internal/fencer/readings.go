@@ -11,73 +11,109 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
-	"github.com/tenure/tenure/internal/device"
+	"github.com/tenure/tenure/internal/agentjob"
 	"github.com/tenure/tenure/internal/fence"
 )
 
-const readTimeout = 30 * time.Second
+const (
+	readTimeout = 30 * time.Second
+	// jobReadTimeout has room for an image to be pulled.
+	jobReadTimeout = 2 * time.Minute
+)
 
 // reading is one look at an outlet.
 type reading struct {
-	power             v1alpha1.Power
+	power v1alpha1.Power
+	// storage is what a Job reported, with the power.
+	storage           bool
 	err               error
 	started, finished time.Time
 }
 
 // lookup fails if the outlet is no longer the one that was meant.
-func (o *outlets) lookup(node *corev1.Node, meant v1alpha1.Outlet) (*device.Outlet, *knowledge, error) {
+func (o *outlets) lookup(node *corev1.Node, meant v1alpha1.Outlet) (entry, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	e, err := o.current(meant.Device, node)
 	if err != nil {
-		return nil, nil, err
+		return entry{}, err
 	}
 	if e.fingerprint != meant.Fingerprint {
-		return nil, nil, errors.New("its configuration has changed")
+		return entry{}, errors.New("its configuration has changed")
 	}
-	return e.outlet, e.knowledge, nil
+	return *e, nil
 }
 
-func (o *outlets) switchTo(ctx context.Context, node *corev1.Node, meant v1alpha1.Outlet, power v1alpha1.Power) error {
-	outlet, _, err := o.lookup(node, meant)
-	if err == nil {
-		err = outlet.Switch(ctx, node, power)
-	}
+func about(outlet v1alpha1.Outlet, err error) error {
 	if err != nil {
-		return fmt.Errorf("%s: %w", meant.Device, err)
+		return fmt.Errorf("%s: %w", outlet.Device, err)
 	}
 	return nil
 }
 
-// read looks at the outlets together, and notes the readings together, so that a level is judged as one.
-func (o *outlets) read(ctx context.Context, node *corev1.Node, meant []v1alpha1.Outlet) ([]v1alpha1.Power, error) {
+// switchTo sends the command. The report is empty unless that went through a Job.
+func (o *outlets) switchTo(ctx context.Context, node *corev1.Node, meant v1alpha1.Outlet, attempt agentjob.Attempt) (report agentjob.Report, err error) {
 	started := time.Now()
-	powers, errs, known := make([]v1alpha1.Power, len(meant)), make([]error, len(meant)), make([]*knowledge, len(meant))
+	e, err := o.lookup(node, meant)
+	if err == nil && e.inJob() {
+		report, err = o.runJob(ctx, node, meant, e.device, &attempt)
+	} else if err == nil {
+		err = e.outlet.Switch(ctx, node, attempt.Action)
+	}
+	var after reading
+	if report.After != "" {
+		after = reading{power: report.After, storage: report.Storage, started: started, finished: time.Now()}
+	}
+	o.noteSwitch(node, meant, after)
+	return report, about(meant, err)
+}
+
+// noteSwitch voids every reading that began before now, since it may be from before the command. The one given may be zero.
+func (o *outlets) noteSwitch(node *corev1.Node, meant v1alpha1.Outlet, after reading) {
+	if e, err := o.lookup(node, meant); err == nil {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		e.last, e.switched = after, time.Now()
+	}
+}
+
+func (o *outlets) readOne(ctx context.Context, node *corev1.Node, meant v1alpha1.Outlet) (*knowledge, reading) {
+	e, err := o.lookup(node, meant)
+	if err != nil {
+		return nil, reading{err: err}
+	}
+	if e.inJob() {
+		report, err := o.runJob(ctx, node, meant, e.device, nil)
+		return e.knowledge, reading{power: report.Before, storage: report.Storage, err: err}
+	}
+	power, err := e.outlet.Read(ctx, node)
+	return e.knowledge, reading{power: power, storage: e.outlet.Storage, err: err}
+}
+
+// read looks at the outlets together, and notes the readings together, so that a level is judged as one.
+func (o *outlets) read(ctx context.Context, node *corev1.Node, meant []v1alpha1.Outlet) (powers []v1alpha1.Power, err error) {
+	started := time.Now()
+	readings, known := make([]reading, len(meant)), make([]*knowledge, len(meant))
 	var reads sync.WaitGroup
 	for i := range meant {
-		reads.Go(func() {
-			var outlet *device.Outlet
-			if outlet, known[i], errs[i] = o.lookup(node, meant[i]); errs[i] == nil {
-				powers[i], errs[i] = outlet.Read(ctx, node)
-			}
-		})
+		reads.Go(func() { known[i], readings[i] = o.readOne(ctx, node, meant[i]) })
 	}
 	reads.Wait()
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for i, k := range known {
-		if k != nil && started.After(k.last.started) && !errors.Is(ctx.Err(), context.Canceled) {
-			k.last = reading{powers[i], errs[i], started, time.Now()}
-			if k.failures++; powers[i] == v1alpha1.PowerOn {
+	for i, r := range readings {
+		r.started, r.finished = started, time.Now()
+		if k := known[i]; k != nil && started.After(k.last.started) && started.After(k.switched) && !errors.Is(ctx.Err(), context.Canceled) {
+			if k.last = r; r.power == v1alpha1.PowerOn {
 				k.failures = 0
+			} else {
+				k.failures++
 			}
 		}
-		if errs[i] != nil {
-			errs[i] = fmt.Errorf("%s: %w", meant[i].Device, errs[i])
-		}
+		powers, err = append(powers, r.power), errors.Join(err, about(meant[i], r.err))
 	}
-	return powers, errors.Join(errs...)
+	return powers, err
 }
 
 // readSoon is for a silent node, which is woken when the readings are in.
@@ -94,7 +130,7 @@ func (o *outlets) readSoon(node *corev1.Node, request fence.Read) {
 	}
 	heard := o.survey.heard(node.Name)
 	if slices.ContainsFunc(entries, func(e *entry) bool {
-		return time.Since(e.last.finished) > request.MaxAge || e.last.started.Before(heard) && time.Since(e.last.finished) > tickPeriod
+		return time.Since(e.last.finished) > request.MaxAge || !e.storage && e.last.started.Before(heard) && time.Since(e.last.finished) > tickPeriod
 	}) {
 		o.readInTurn(o.urgent, node, request.Outlets, entries...)
 	}
@@ -103,13 +139,17 @@ func (o *outlets) readSoon(node *corev1.Node, request fence.Read) {
 // readInTurn waits for one of the slots. The mutex must be held.
 func (o *outlets) readInTurn(slots chan struct{}, node *corev1.Node, meant []v1alpha1.Outlet, entries ...*entry) {
 	var known []*knowledge
+	timeout := readTimeout
 	for _, e := range entries {
+		if e.inJob() {
+			timeout = jobReadTimeout
+		}
 		e.underway[slots], known = true, append(known, e.knowledge)
 	}
 	o.tasks.start(func(ctx context.Context) {
 		select {
 		case slots <- struct{}{}:
-			ctx, cancel := context.WithTimeoutCause(ctx, readTimeout, errTimedOut)
+			ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimedOut)
 			_, _ = o.read(ctx, node, meant) // The entries have the results.
 			cancel()
 			<-slots

@@ -147,11 +147,15 @@ func (l *leader) decide(ctx context.Context, record *v1alpha1.NodeFence, facts f
 		return nil, nil, err
 	}
 	l.announce(ctx, record, next, facts.Node, now)
+	l.removeJobs(record, next)
 	return next, actions, nil
 }
 
 // keepFinalizer guards an open record and marks it as an original, and lets go of a closed one.
 func (l *leader) keepFinalizer(ctx context.Context, record *v1alpha1.NodeFence) (changed bool, err error) {
+	if !fence.Closed(record) && controllerutil.ContainsFinalizer(record, fence.Finalizer) && record.Annotations[fence.AdoptedAnnotation] != "" {
+		return false, nil
+	}
 	next := record.DeepCopy()
 	if fence.Closed(record) {
 		l.forget(record)
@@ -181,9 +185,15 @@ func (l *leader) perform(ctx context.Context, record *v1alpha1.NodeFence, facts 
 		case fence.Read:
 			l.outlets.readSoon(facts.Node, action)
 		case fence.Switch:
-			l.startJob(record, facts, action.Attempt)
+			l.startAttempt(record, facts.Node, action.Attempt, false)
+		case fence.Adopt:
+			if !fence.Closed(record) {
+				l.startAttempt(record, facts.Node, action.Attempt, true)
+			}
 		case fence.Abort:
-			l.memoOf(record).job.abort(action)
+			l.memoOf(record).attempt.abort(action)
+		case fence.DeleteNode:
+			then, err = goOnFresh, l.writer.Delete(ctx, facts.Node, client.Preconditions{UID: &facts.Node.UID, ResourceVersion: &facts.Node.ResourceVersion})
 		case fence.Mark:
 			marked := facts.Node.DeepCopy()
 			action.Apply(marked, metav1.Now())

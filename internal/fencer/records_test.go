@@ -155,8 +155,10 @@ func TestTheControllersPodPassesTheRestrictedStandard(t *testing.T) {
 
 func TestTheAPIServerFillsInDefaultsAndRefusesInPlainWords(t *testing.T) {
 	s := sceneIn(t, shared(t), 1, quickMachine())
-	minimal := v1alpha1.FencePolicySpec{NodeSelector: s.Policy.Spec.NodeSelector, Power: s.Policy.Spec.Power}
-	s.Policy.Spec = minimal
+	minimal := v1alpha1.FencePolicySpec{
+		NodeSelector: s.Policy.Spec.NodeSelector, Power: s.Policy.Spec.Power, Isolate: &v1alpha1.Isolate{Devices: []string{"san"}}, Kdump: &v1alpha1.Kdump{},
+	}
+	s.Policy.Spec = *minimal.DeepCopy()
 	labtest.Check(t, s.Apply(t.Context()))
 	labtest.Equal(t, "defaults", s.Policy.Spec, fence.WithDefaults(minimal))
 	record := fence.NewRecord(v1alpha1.NodeFenceSpec{NodeName: "gone", NodeUID: "1", BootID: "1", ConfirmedOffBy: "admin"})
@@ -175,6 +177,11 @@ func TestTheAPIServerFillsInDefaultsAndRefusesInPlainWords(t *testing.T) {
 		{s.Policy, `{"silentFor":"a minute"}`, "such as 65s"},
 		{s.Policy, `{"maxUnhealthy":"120%"}`, "from 0% to 100%"},
 		{s.Policy, `{"power":[]}`, "at least 1 items"},
+		{s.Policy, `{"power":null}`, "needs releaseClasses"},
+		{s.Policy, `{"power":null,"isolate":null}`, "give power, isolate or both"},
+		{s.Policy, `{"unhealthyConditions":[{"type":"Ready","status":"True","for":"1m"}]}`, "is a healthy node"},
+		{s.Device, `{"plugFrom":{"field":"name","pattern":".+"}}`, "redfish has no plugs"},
+		{s.Device, `{"agent":"fence_aws","caBundle":null,"parameters":{"plug":"1"},"plugFrom":{"field":"name","pattern":".+"}}`, "must not name a plug"},
 		{record, `{"bootID":"2"}`, "about one boot"},
 		{record, `{"confirmedOffBy":null}`, "delete the record"},
 	} {

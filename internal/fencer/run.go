@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -31,25 +32,28 @@ import (
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/election/ctrlruntime"
 	"github.com/tenure/tenure/internal/device"
+	"github.com/tenure/tenure/internal/kdump"
 	"github.com/tenure/tenure/internal/pause"
 )
 
 // Options are the controller's flags.
 type Options struct {
 	// Election names the controller's namespace too.
-	Election                     election.Config
-	WitnessNamespace, AgentDir   string
-	MaxUnhealthy                 intstr.IntOrString
-	DeviceCheckInterval          time.Duration
-	KeepRecords                  int
-	MetricsAddress, ProbeAddress string
+	Election                                   election.Config
+	WitnessNamespace, AgentDir                 string
+	MaxUnhealthy                               intstr.IntOrString
+	DeviceCheckInterval                        time.Duration
+	KeepRecords                                int
+	MetricsAddress, ProbeAddress, KdumpAddress string
+	// Image has the binary, for the Jobs of devices.
+	Image string
 }
 
 // Run returns when ctx ends. For each term, alongside adds the controller's other work.
 func Run(ctx context.Context, restConfig *rest.Config, options Options, alongside func(manager.Manager) error) error {
 	ctrllog.SetLogger(klog.FromContext(ctx))
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), storagev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), batchv1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), storagev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	restConfig = rest.CopyConfig(restConfig)
@@ -65,11 +69,21 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options, alongsid
 		}},
 	}
 
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var notices *kdump.Listener
+	if address := options.KdumpAddress; address != "0" && address != "" {
+		var err error
+		if notices, err = kdump.Listen(ctx, address); err != nil {
+			return fmt.Errorf("cannot listen for kdump notices: %w; give --kdump-bind-address a free address, such as :7410", err)
+		}
+	}
+
 	resolver := &device.Resolver{AgentDir: options.AgentDir}
 	var s *survey
 	err := ctrlruntime.Run(ctx, restConfig, managerOptions, options.Election, func(mgr manager.Manager) (err error) {
 		if s == nil {
-			if s, err = newSurvey(ctx, mgr, restConfig, options); err != nil {
+			if s, err = newSurvey(ctx, mgr, restConfig, options, notices); err != nil {
 				return err
 			}
 		}

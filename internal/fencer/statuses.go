@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/device"
 	"github.com/tenure/tenure/internal/fence"
 	"github.com/tenure/tenure/internal/pause"
 	"github.com/tenure/tenure/internal/printable"
@@ -68,7 +69,8 @@ func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Memb
 		r.check, r.checkSince = check, time.Now()
 	}
 	status = v1alpha1.FenceDeviceStatus{
-		ObservedGeneration: d.Generation, ObservedCheck: r.check, Conditions: slices.Clone(d.Status.Conditions), Nodes: map[string]v1alpha1.OutletStatus{},
+		ObservedGeneration: d.Generation, ObservedCheck: r.check, Warning: device.Warning(d.Spec.Agent),
+		Conditions: slices.Clone(d.Status.Conditions), Nodes: map[string]v1alpha1.OutletStatus{},
 	}
 	for name := range r.nodes {
 		member, exists := members[name]
@@ -81,14 +83,19 @@ func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Memb
 		e := r.nodes[name]
 		if e.problem != nil {
 			// A Secret that is being replaced must not cost a dead node the trust in its outlet.
-			shown.Fingerprint, shown.Trusted = d.Status.Nodes[name].Fingerprint, d.Status.Nodes[name].Trusted
+			before := d.Status.Nodes[name]
+			shown.Fingerprint, shown.Trusted, shown.Storage = before.Fingerprint, before.Trusted, before.Storage
 			status.Nodes[name] = shown
 			continue
 		}
-		shown.Power = e.last.power
+		shown.Power, shown.Storage, shown.Plug = e.last.power, outlet.Storage, e.outlet.Plug
 		status.Nodes[name] = shown
 		if e.due(o.survey.DeviceCheckInterval, r.checkSince) {
-			o.readInTurn(o.routine, member.Node, []v1alpha1.Outlet{outlet.Outlet}, e)
+			slots := o.routine
+			if e.inJob() {
+				slots = o.routineJobs
+			}
+			o.readInTurn(slots, member.Node, []v1alpha1.Outlet{outlet.Outlet}, e)
 		}
 		// A check is over when each reading is in, and a live node's next heartbeat has given its verdict on it.
 		awaitsVerdict := outlet.Problem == fence.NotYetRead && !member.Troubled() && member.Kubelet != fence.Beat{}
@@ -104,20 +111,24 @@ func (l *leader) updatePolicies(ctx context.Context) error {
 	policies, err := l.policies.read(ctx, l.cache)
 	err = errors.Join(err, client.IgnoreNotFound(l.cache.Get(ctx, client.ObjectKey{Namespace: l.Election.Namespace, Name: pause.ConfigMap}, &paused)))
 	census, unprotected := l.latest(), map[string]int{}
-	reasons := map[string]map[string]string{}
+	reasons, unisolable := map[string]map[string]string{}, map[string]map[string]string{}
 	for _, policy := range policies.all() {
-		reasons[policy.Name] = map[string]string{}
+		reasons[policy.Name], unisolable[policy.Name] = map[string]string{}, map[string]string{}
 	}
 	for name, member := range census.Members {
 		facts := fence.Facts{Node: member.Node, Pulse: member.Pulse, Policies: policies.selecting(member.Node)}
-		_, facts.Levels = l.outlets.of(member.Node, facts.Policies)
+		facts.Wiring = l.outlets.of(member.Node, facts.Policies)
 		for _, policy := range facts.Policies {
 			reasons[policy.Name][name] = facts.Unprotected()
+			if trouble := facts.Storage.Trouble(); trouble != "" && len(facts.Levels) > 0 {
+				unisolable[policy.Name][name] = trouble
+			}
 		}
 	}
 
 	for _, policy := range policies.all() {
 		status := l.policyStatus(policy, reasons[policy.Name])
+		status.Warnings = l.warnings(policy, unisolable[policy.Name])
 		held := metav1.Condition{Type: v1alpha1.ConditionHeld, Status: metav1.ConditionTrue}
 		if held.Reason, held.Message = fence.BrakePaused, pause.For(&paused, "", time.Now()); held.Message == "" {
 			held.Reason, held.Message = fence.BrakeStorm, census.Storm(policy.Name)
@@ -158,6 +169,17 @@ func (l *leader) policyStatus(policy *v1alpha1.FencePolicy, reasons map[string]s
 	}
 	l.setCondition(policy, &status.Conditions, ready, metav1.ConditionFalse)
 	return status
+}
+
+func (l *leader) warnings(policy *v1alpha1.FencePolicy, unisolable map[string]string) (warnings []string) {
+	if policy.Spec.Kdump != nil && l.notices == nil {
+		warnings = append(warnings, "the controller does not listen for kdump notices, so a crash dump would lose its power: set --kdump-bind-address, or kdump.enabled in the chart")
+	}
+	if len(unisolable) > 0 {
+		first := slices.Min(slices.Collect(maps.Keys(unisolable)))
+		warnings = append(warnings, fmt.Sprintf("%s could not be isolated, and would be switched off at once; %s: %s", printable.Count(len(unisolable), "node"), first, unisolable[first]))
+	}
+	return warnings
 }
 
 func readiness(total int, faulty map[string]string, noun, verb string) metav1.Condition {

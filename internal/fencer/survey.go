@@ -1,9 +1,9 @@
 package fencer
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"net/http"
 	"slices"
 	"sync"
@@ -20,6 +20,7 @@ import (
 	"github.com/tenure/tenure/heartbeat"
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/kdump"
 	"github.com/tenure/tenure/internal/leasekind"
 )
 
@@ -37,43 +38,22 @@ type survey struct {
 	records  records
 	policies policies
 	metrics  *metrics
+	// notices is nil unless the controller listens for them. Every replica does, so the leader has them all.
+	notices *kdump.Listener
 	// fellSilent names nodes whose witness just has, which saves the wait for the next tick.
 	fellSilent <-chan string
 
 	mu     sync.Mutex
 	census fence.Census
 	boots  map[types.UID]boot
+	owners owners
+	// roster changes with whatever a plug can be derived from.
+	roster uint64
 }
 
-// boot is a node's present one, as this replica has seen it.
-type boot struct {
-	id string
-	// reported is when it replaced another, and ready since when the node has been Ready without a break. Either may be zero.
-	reported, ready clock.Instant
-}
+var rosterSeed = maphash.MakeSeed()
 
-// bootOf also takes a node that is newer than the last census. The mutex must be held.
-func (s *survey) bootOf(node *corev1.Node, now clock.Instant) boot {
-	b, known := s.boots[node.UID]
-	if id := node.Status.NodeInfo.BootID; !known {
-		return boot{id: id}
-	} else if b.id != id {
-		return boot{id: id, reported: now}
-	}
-	return b
-}
-
-// limit counts the report of a new boot as a heartbeat. It can come before the first renewal, and the
-// silence of the old boot must not be held against the new one.
-func (b boot) limit(pulse fence.Pulse, now clock.Instant) fence.Pulse {
-	if b.reported != 0 {
-		age := now.Sub(b.reported)
-		pulse.Kubelet.Silence, pulse.Witness.Silence = min(pulse.Kubelet.Silence, age), min(pulse.Witness.Silence, age)
-	}
-	return pulse
-}
-
-func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config, options Options) (*survey, error) {
+func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config, options Options, notices *kdump.Listener) (*survey, error) {
 	// The probes must pass on a standby too, so the monitor is not behind the gate.
 	fellSilent := make(chan string, 64)
 	monitor, err := heartbeat.NewMonitor(restConfig, heartbeat.MonitorConfig{
@@ -88,7 +68,7 @@ func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config
 		return nil, err
 	}
 	s := &survey{
-		Options: options, cache: mgr.GetCache(), monitor: monitor, fellSilent: fellSilent, metrics: newMetrics(),
+		Options: options, cache: mgr.GetCache(), monitor: monitor, fellSilent: fellSilent, metrics: newMetrics(), notices: notices,
 		records: records{byUID: map[types.UID]*v1alpha1.NodeFence{}},
 	}
 	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Secret{}, &corev1.ConfigMap{}, &v1alpha1.FenceDevice{}, &v1alpha1.FencePolicy{}} {
@@ -135,6 +115,23 @@ func (s *survey) latest() fence.Census {
 	return s.census
 }
 
+// roll returns the nodes, and a number that changes when they do in any way that a derived plug could.
+func (s *survey) roll() (map[string]fence.Member, uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.census.Members, s.roster
+}
+
+// suspects are the nodes that no Job may run on.
+func (s *survey) suspects() (names []string) {
+	for name, member := range s.latest().Members {
+		if member.Suspect() || member.Troubled() || member.Record != nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func (s *survey) take(ctx context.Context) (fence.Census, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -148,33 +145,24 @@ func (s *survey) take(ctx context.Context) (fence.Census, error) {
 		open[record.Spec.NodeName] = append(open[record.Spec.NodeName], record)
 	}
 
+	if s.roster = 0; s.notices != nil {
+		s.owners = ownersAmong(nodes.Items)
+		s.notices.Expect(s.owners.has)
+	}
+
 	now, members, boots := clock.Now(), make(map[string]fence.Member, len(nodes.Items)), make(map[types.UID]boot, len(nodes.Items))
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
 		b := s.bootOf(node, now)
 		members[node.Name] = fence.Member{Node: node, Policies: policies.selecting(node), Pulse: b.limit(s.pulse(node.Name), now), Record: fence.Open(open[node.Name], node.Name)}
-		if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}) {
-			b.ready = cmp.Or(b.ready, now)
-		} else {
-			b.ready = 0
+		if s.notices != nil && members[node.Name].Alive() {
+			b.addresses = s.owners.ownedBy(node)
 		}
+		s.roster += maphash.Comparable(rosterSeed, [2]string{string(node.UID), node.Spec.ProviderID})
 		boots[node.UID] = b
 	}
 	s.census, s.boots = s.census.Next(members, policies.all(), s.MaxUnhealthy, now), boots
 	return s.census, nil
-}
-
-// addBoot completes the facts with what is known of the node's boot.
-func (s *survey) addBoot(facts *fence.Facts) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := clock.Now()
-	b := s.bootOf(facts.Node, now)
-	if facts.Pulse = b.limit(facts.Pulse, now); b.ready != 0 {
-		facts.Ready = now.Sub(b.ready)
-	}
 }
 
 func (s *survey) pulse(node string) fence.Pulse {

@@ -52,6 +52,9 @@ func (l *leader) workload(ctx context.Context, record *v1alpha1.NodeFence, node 
 	case phase == v1alpha1.PhaseReleased || len(policies) > 0 && policies[0].Spec.OnlyStateful:
 		workload.Attachments, err = l.attachments(ctx, node, staying)
 	}
+	if err == nil && mayReleaseOnIsolation(record, policies) {
+		workload.Volumes, err = l.volumes(ctx, node, pods.Items)
+	}
 	if err == nil {
 		memo.workload, memo.expires = workload, time.Now().Add(lifetime)
 	}
@@ -77,17 +80,11 @@ func (l *leader) attachments(ctx context.Context, node *corev1.Node, staying []*
 	}
 	for _, pod := range staying {
 		for _, volume := range pod.Spec.Volumes {
-			name := pod.Name + "-" + volume.Name
-			if volume.PersistentVolumeClaim != nil {
-				name = volume.PersistentVolumeClaim.ClaimName
-			} else if volume.Ephemeral == nil {
-				continue
-			}
-			var claim corev1.PersistentVolumeClaim
-			if err := l.live.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: name}, &claim); client.IgnoreNotFound(err) != nil {
+			claim, err := l.claimOf(ctx, pod, volume)
+			if err != nil {
 				return nil, err
 			}
-			attached = slices.DeleteFunc(attached, func(name string) bool { return name == claim.Spec.VolumeName })
+			attached = slices.DeleteFunc(attached, func(name string) bool { return claim != nil && name == claim.Spec.VolumeName })
 		}
 	}
 	return attached, nil

@@ -45,6 +45,8 @@ type Cluster struct {
 	Client kubernetes.Interface
 	// Assets builds programs to run against the cluster.
 	Assets assets.Finder
+	// Address is where its nodes reach this host.
+	Address string
 
 	options     Options
 	dir         string
@@ -70,7 +72,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Assets: finder, options: options, dir: dir}
+	c := &Cluster{Assets: finder, Address: "127.0.0.1", options: options, dir: dir}
 	c.OnStop(func() { _ = os.RemoveAll(dir) })
 	if err := c.start(ctx); err != nil {
 		c.Stop()

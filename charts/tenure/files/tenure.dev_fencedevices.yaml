@@ -35,8 +35,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: FenceDevice maps nodes to the outlets that switch their power.
-          Nothing else does.
+        description: FenceDevice maps nodes to the outlets that switch their power,
+          or their storage. Nothing else does.
         properties:
           apiVersion:
             description: |-
@@ -74,6 +74,45 @@ spec:
                   service's is checked against. The default is the system's.
                 maxLength: 262144
                 type: string
+              job:
+                description: Job has the agent run in a Job on another node, and not
+                  in the controller.
+                properties:
+                  hostNetwork:
+                    type: boolean
+                  image:
+                    description: Image has the agent in /usr/sbin. It runs as user
+                      65532, on a read-only file system.
+                    maxLength: 512
+                    minLength: 1
+                    type: string
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector and HostNetwork place the Jobs where
+                      they can reach the device.
+                    maxProperties: 16
+                    type: object
+                  podLabels:
+                    additionalProperties:
+                      type: string
+                    description: PodLabels are for a workload identity or a network
+                      policy that goes by them.
+                    maxProperties: 16
+                    type: object
+                  tolerateTaints:
+                    description: TolerateTaints has the keys of taints that the Jobs
+                      tolerate.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: set
+                required:
+                - image
+                type: object
               nodes:
                 additionalProperties:
                   description: Settings are parameters, given directly or in a Secret.
@@ -126,6 +165,28 @@ spec:
                 - message: 'method=cycle can report success without cutting the power:
                     remove it'
                   rule: '!(''method'' in self) || self[''method''] != ''cycle'''
+              plugFrom:
+                description: PlugFrom adds every node that matches it, and gives a
+                  plug to each that has none under nodes.
+                properties:
+                  field:
+                    description: Field is name or providerID. A kubelet chooses its
+                      own providerID, so make the pattern narrow.
+                    enum:
+                    - name
+                    - providerID
+                    type: string
+                  pattern:
+                    description: |-
+                      Pattern is a regular expression that must match the whole field. The plug is its one group, or the
+                      whole field if it has none, and may contain only letters, digits, dots, underscores and hyphens.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                required:
+                - field
+                - pattern
+                type: object
               secretName:
                 description: SecretName names a Secret in the controller's namespace,
                   whose keys are parameters.
@@ -138,6 +199,12 @@ spec:
             - message: caBundle is only for the built-in agent redfish; a ClusterLabs
                 agent trusts its image's certificates
               rule: '!has(self.caBundle) || self.agent == ''redfish'''
+            - message: 'redfish has no plugs, so plugFrom cannot tell its nodes apart:
+                give each an ip under nodes'
+              rule: '!has(self.plugFrom) || self.agent != ''redfish'''
+            - message: with plugFrom, the shared parameters must not name a plug
+              rule: '!has(self.plugFrom) || !has(self.parameters) || !(''plug'' in
+                self.parameters || ''port'' in self.parameters || ''uuid'' in self.parameters)'
           status:
             description: FenceDeviceStatus is what the controller has read from the
               device.
@@ -210,12 +277,19 @@ spec:
                         credentials, and the Node object that the trust was gained
                         under.
                       type: string
+                    plug:
+                      description: Plug is the derived one, if the node has that.
+                      type: string
                     power:
                       description: Power is the last reading, and empty if that failed.
                       type: string
                     problem:
                       description: Problem says what is wrong, and what to do.
                       type: string
+                    storage:
+                      description: Storage says that the outlet cuts the node off
+                        from its storage, and leaves it running.
+                      type: boolean
                     trusted:
                       description: Trusted says that the outlet has read on while
                         the node was alive. Only then is it switched, or believed
@@ -233,6 +307,10 @@ spec:
               observedGeneration:
                 format: int64
                 type: integer
+              warning:
+                description: Warning says how the agent can mislead, where that is
+                  known and Tenure cannot guard against it.
+                type: string
             type: object
         required:
         - spec

@@ -62,7 +62,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: FencePolicySpec needs only a selector and the power levels.
+            description: FencePolicySpec needs only a selector, and the power levels
+              or an isolation.
             properties:
               afterRelease:
                 default: PowerOn
@@ -71,6 +72,7 @@ spec:
                 enum:
                 - PowerOn
                 - StayOff
+                - DeleteNode
                 type: string
               attempts:
                 default: {}
@@ -108,6 +110,65 @@ spec:
                   every one of several nodes that share its value is suspect.
                 maxLength: 317
                 type: string
+              isolate:
+                description: Isolate cuts the node off from its storage first, and
+                  makes power the last resort.
+                properties:
+                  devices:
+                    description: Devices names FenceDevices with storage agents. The
+                      node is isolated when all of them read off.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 4
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  powerAfter:
+                    default: 5m
+                    description: PowerAfter is how long an isolated node has to return
+                      before its power is cut.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration, such as 5m
+                      rule: duration(self) >= duration('0s')
+                  releaseClasses:
+                    description: |-
+                      ReleaseClasses are the storage classes that those devices cut off. A node whose StatefulSet pods and
+                      persistent volumes all rest on these alone is released while it still has power.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                required:
+                - devices
+                type: object
+              kdump:
+                description: Kdump lets a node that is writing a crash dump keep its
+                  power. The controller needs --kdump-bind-address.
+                properties:
+                  timeout:
+                    default: 30m
+                    description: Timeout is how long after the first notice the power
+                      stays on.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 30m
+                      rule: duration(self) >= duration('1s')
+                  wait:
+                    default: 60s
+                    description: Wait is how long a fence listens for a notice before
+                      it cuts anything. A crash kernel sends one every 10 s.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 60s
+                      rule: duration(self) >= duration('1s')
+                type: object
               maxConcurrent:
                 default: 1
                 description: MaxConcurrent is how many fences may be switching or
@@ -249,6 +310,43 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration, such as 30s
                   rule: duration(self) >= duration('0s')
+              unhealthyConditions:
+                description: UnhealthyConditions get a node fenced though it heartbeats.
+                  The brakes apply.
+                items:
+                  description: UnhealthyCondition is a state of one of a Node's conditions.
+                  properties:
+                    for:
+                      description: For is how long the controller must have seen it
+                        so, without a break.
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration of at least 1s, such as 2m
+                        rule: duration(self) >= duration('1s')
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                  required:
+                  - for
+                  - status
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - message: Ready=True is a healthy node
+                    rule: self.type != 'Ready' || self.status != 'True'
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                - status
+                x-kubernetes-list-type: map
               witnessSilentFor:
                 default: 10s
                 description: WitnessSilentFor is how long a witness must be silent.
@@ -259,8 +357,14 @@ spec:
                   rule: duration(self) >= duration('1s')
             required:
             - nodeSelector
-            - power
             type: object
+            x-kubernetes-validations:
+            - message: 'give power, isolate or both: a node that nothing cuts off
+                cannot be fenced'
+              rule: has(self.power) || has(self.isolate)
+            - message: without power, isolate needs releaseClasses, or nothing would
+                ever be released
+              rule: has(self.power) || !has(self.isolate) || has(self.isolate.releaseClasses)
           status:
             description: FencePolicyStatus says which nodes are protected.
             properties:
@@ -345,6 +449,12 @@ spec:
                   type: string
                 description: Unprotected says, for up to 500 of the others, why not.
                 type: object
+              warnings:
+                description: Warnings name the steps that a fence would have to leave
+                  out, and why.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -112,10 +112,11 @@ spec:
               trigger:
                 default: Manual
                 description: Trigger is Manual, which fences the node whether or not
-                  it heartbeats, or Silence, which the controller uses.
+                  it heartbeats. The controller uses Silence and Condition.
                 enum:
                 - Manual
                 - Silence
+                - Condition
                 type: string
             required:
             - bootID
@@ -128,6 +129,12 @@ spec:
           status:
             description: NodeFenceStatus is what has happened so far.
             properties:
+              addresses:
+                description: Addresses are those that the node alone had while it
+                  was alive. A kdump notice counts only from one of them.
+                items:
+                  type: string
+                type: array
               attempts:
                 description: Attempts are recorded before they are made.
                 items:
@@ -139,6 +146,10 @@ spec:
                     finished:
                       format: date-time
                       type: string
+                    jobs:
+                      description: Jobs counts the outlets whose agent runs in a Job.
+                      format: int32
+                      type: integer
                     message:
                       type: string
                     outlets:
@@ -159,12 +170,27 @@ spec:
                       description: Result and Finished are empty while the attempt
                         runs.
                       type: string
+                    silence:
+                      description: Silence, if set, has the heartbeats that the attempt
+                        rests on. After any other it sends no command.
+                      properties:
+                        kubelet:
+                          format: date-time
+                          type: string
+                        witness:
+                          format: date-time
+                          type: string
+                      type: object
                     started:
                       format: date-time
                       type: string
+                    storage:
+                      description: Storage says that the outlets switch the node's
+                        storage, and not its power.
+                      type: boolean
                     timeout:
                       description: Timeout is how long after its start the attempt
-                        may still take effect.
+                        may still take effect. With Jobs, it runs again from its end.
                       type: string
                   required:
                   - action
@@ -236,7 +262,8 @@ spec:
                 description: Evidence is why the node was taken for dead.
                 type: string
               fence:
-                description: Fence is set once the node is confirmed off.
+                description: Fence is what the release rests on. An isolation or a
+                  crash dump gives way to a later confirmed off.
                 properties:
                   heardAgain:
                     description: HeardAgain is when the node first renewed a Lease
@@ -244,11 +271,11 @@ spec:
                     format: date-time
                     type: string
                   method:
-                    description: FenceMethod is how a node came to be confirmed off.
+                    description: FenceMethod is what a fence rests on.
                     type: string
                   outlets:
-                    description: Outlets are those that read off. There are none when
-                      a person confirmed it.
+                    description: Outlets are those that read off. There are none for
+                      a crash dump, or when a person confirmed it.
                     items:
                       description: Outlet is a device's outlet for the node, as it
                         was configured at the time.
@@ -272,6 +299,35 @@ spec:
                     type: string
                 required:
                 - method
+                - time
+                type: object
+              fencedTooOften:
+                description: FencedTooOften says that the node was left off because
+                  this was its third fence in an hour.
+                type: boolean
+              isolation:
+                description: Isolation is set once the node has been cut off from
+                  its storage.
+                properties:
+                  outlets:
+                    items:
+                      description: Outlet is a device's outlet for the node, as it
+                        was configured at the time.
+                      properties:
+                        device:
+                          type: string
+                        fingerprint:
+                          type: string
+                      required:
+                      - device
+                      - fingerprint
+                      type: object
+                    type: array
+                  time:
+                    format: date-time
+                    type: string
+                required:
+                - outlets
                 - time
                 type: object
               lastHeartbeats:
@@ -306,6 +362,18 @@ spec:
               policy:
                 description: Policy is the one that the fence runs under.
                 type: string
+              release:
+                description: Release is set just before the first pod is deleted.
+                properties:
+                  began:
+                    format: date-time
+                    type: string
+                  podsDeleted:
+                    format: date-time
+                    type: string
+                required:
+                - began
+                type: object
               timeline:
                 description: Timeline has the steps, the first twenty and the last
                   eighty.

@@ -4,6 +4,7 @@ kind: ServiceAccount
 metadata:
   name: tenure
   namespace: {{ quote .Release.Namespace }}
+  annotations: {{ toJson .Values.controller.serviceAccountAnnotations }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -14,9 +15,9 @@ rules:
   - {apiGroups: [tenure.dev], resources: [nodefences], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [tenure.dev], resources: [fencedevices/status, fencepolicies/status, nodefences/status, evacuations/status], verbs: [update]}
   - {apiGroups: [tenure.dev], resources: [evacuations], verbs: [list, watch, delete]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
   # One watch has to bring the kubelets' Leases, the witnesses' and the controller's own probe.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
@@ -32,6 +33,7 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tenure-controller, tenure-probe], verbs: [update, patch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [tenure-pause], verbs: [get, list, watch]}
 ---

@@ -22,7 +22,11 @@ spec:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   template:
     metadata:
-      labels: {{- include "tenure.labels" "controller" | nindent 8 }}
+      labels: {{ toJson (merge (include "tenure.labels" "controller" | fromYaml) $c.podLabels) }}
+      {{- with $c.agents }}
+      # A file that is mounted alone does not follow its ConfigMap.
+      annotations: {tenure.dev/agents: {{ toJson . | sha256sum | quote }}}
+      {{- end }}
     spec:
       serviceAccountName: tenure
       priorityClassName: tenure
@@ -52,12 +56,22 @@ spec:
             - --witness-namespace={{ .Values.witness.namespace }}
             - --metrics-bind-address=:{{ $c.metricsPort }}
             - --health-probe-bind-address=:{{ $c.healthPort }}
+            - {{ printf "--image=%s" (include "tenure.image" .) | quote }}
+            {{- if .Values.kdump.enabled }}
+            - --kdump-bind-address=:{{ .Values.kdump.port }}
+            {{- end }}
             {{- range $c.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with $c.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: {{ $c.metricsPort }}}
             - {name: health, containerPort: {{ $c.healthPort }}}
+            {{- if .Values.kdump.enabled }}
+            - {name: kdump, protocol: UDP, containerPort: {{ .Values.kdump.port }}, hostPort: {{ .Values.kdump.port }}}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5
@@ -69,9 +83,31 @@ spec:
           {{- include "tenure.containerSecurity" . | nindent 10 }}
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
+            {{- range $name, $_ := $c.agents }}
+            - {name: agents, subPath: {{ $name }}, mountPath: /usr/sbin/{{ $name }}, readOnly: true}
+            {{- end }}
+            {{- range $c.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - name: scratch
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- if $c.agents }}
+        - name: agents
+          configMap: {name: tenure-agents, defaultMode: 365} # 0555
+        {{- end }}
+        {{- range $c.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- with $c.agents }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: tenure-agents
+  namespace: {{ quote $.Release.Namespace }}
+data: {{ toJson . }}
+{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

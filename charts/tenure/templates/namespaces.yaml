@@ -4,7 +4,7 @@ kind: Namespace
 metadata:
   name: {{ quote .Release.Namespace }}
   labels:
-    pod-security.kubernetes.io/enforce: {{ ternary "privileged" "restricted" .Values.controller.hostNetwork }}
+    pod-security.kubernetes.io/enforce: {{ ternary "privileged" "restricted" (or .Values.controller.hostNetwork .Values.kdump.enabled) }}
 {{- end }}
 {{- if and .Values.controller.enabled .Values.witness.enabled }}
 ---

@@ -1,4 +1,4 @@
-// Package bmc puts a power switch behind Redfish or IPMI, on loopback.
+// Package bmc puts switches behind Redfish, IPMI, SNMP or a plain HTTP service.
 package bmc
 
 import (

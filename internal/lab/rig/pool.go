@@ -87,6 +87,23 @@ func (p *Pool) UseIPMI() error {
 	return nil
 }
 
+// AddSNMPDevice creates a device, with a real SNMP server that has a plug for each machine.
+func (p *Pool) AddSNMPDevice(ctx context.Context, suffix string, kind bmc.SNMPKind, switchOf func(*site.Machine) bmc.Switch) (*v1alpha1.FenceDevice, error) {
+	device := &v1alpha1.FenceDevice{ObjectMeta: metav1.ObjectMeta{Name: p.Name + "-" + suffix}, Spec: v1alpha1.FenceDeviceSpec{
+		Agent: kind.Agent, Settings: v1alpha1.Settings{SecretName: communitySecret}, Nodes: map[string]v1alpha1.Settings{},
+	}}
+	var plugs []bmc.Switch
+	for _, m := range p.Machines {
+		plugs = append(plugs, switchOf(m))
+		device.Spec.Nodes[m.Name] = v1alpha1.Settings{Parameters: map[string]v1alpha1.Parameter{"plug": v1alpha1.Parameter(fmt.Sprint(len(plugs)))}}
+	}
+	var err error
+	if device.Spec.Parameters, err = bmc.StartSNMP(p.rig.Cluster, kind, plugs); err != nil {
+		return nil, err
+	}
+	return device, p.rig.Tenure.Create(ctx, device)
+}
+
 // Apply creates the device and the policy.
 func (p *Pool) Apply(ctx context.Context) error {
 	if err := p.rig.Tenure.Create(ctx, p.Device); err != nil {
@@ -100,14 +117,19 @@ func (p *Pool) Protect(ctx context.Context) error {
 	if err := p.Apply(ctx); err != nil {
 		return err
 	}
+	return p.AwaitProtection(ctx)
+}
+
+// AwaitProtection waits until every machine is protected, with every step that the policy has.
+func (p *Pool) AwaitProtection(ctx context.Context) error {
 	var policy v1alpha1.FencePolicy
 	err := lab.Until(ctx, "the pool is protected", func(ctx context.Context) (bool, error) {
 		policy = v1alpha1.FencePolicy{}
 		err := p.rig.Seen.Get(ctx, client.ObjectKey{Name: p.Name}, &policy)
-		return int(policy.Status.Protected) == len(p.Machines), client.IgnoreNotFound(err)
+		return int(policy.Status.Protected) == len(p.Machines) && len(policy.Status.Warnings) == 0, client.IgnoreNotFound(err)
 	})
 	if err != nil {
-		return fmt.Errorf("%w: %v", err, policy.Status.Conditions)
+		return fmt.Errorf("%w: %v %v", err, policy.Status.Conditions, policy.Status.Warnings)
 	}
 	return nil
 }

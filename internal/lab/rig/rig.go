@@ -29,8 +29,16 @@ import (
 	"github.com/tenure/tenure/internal/leasekind"
 )
 
-// loginSecret has the credentials that every BMC starts with.
-const loginSecret = "bmc-login"
+// These Secrets have the credentials that every device of a kind starts with.
+const (
+	loginSecret     = "bmc-login"
+	communitySecret = "snmp-community"
+	// TokenSecret is for a relay board.
+	TokenSecret = "relay-token" //nolint:gosec // It is a name.
+)
+
+// Image is the one that controllers are told to take their binary from. A test that runs Jobs adds it to the site.
+const Image = "lab/tenure"
 
 // Rig is safe for concurrent use.
 type Rig struct {
@@ -67,10 +75,15 @@ func Start(ctx context.Context, cluster *lab.Cluster, program string) (r *Rig, e
 	if r.Site, err = site.Start(ctx, cluster); err != nil {
 		return nil, err
 	}
-	_, err = cluster.Client.CoreV1().Secrets(fence.ControllerNamespace).Create(ctx, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: loginSecret}, StringData: map[string]string{"username": bmc.Username, "password": bmc.Password + "\n"},
-	}, metav1.CreateOptions{})
-	return r, err
+	for name, data := range map[string]map[string]string{
+		loginSecret: {"username": bmc.Username, "password": bmc.Password + "\n"}, communitySecret: {"community": bmc.Password}, TokenSecret: {"token": bmc.Password},
+	} {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: data}
+		if _, err := cluster.Client.CoreV1().Secrets(fence.ControllerNamespace).Create(ctx, secret, metav1.CreateOptions{}); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
 }
 
 // Controller is one replica's process.
@@ -78,7 +91,8 @@ type Controller struct {
 	*proc.Process
 	Identity string
 	Network  *relay.Relay
-	metrics  string
+	// Port, on loopback, has its metrics over TCP and takes kdump notices over UDP.
+	Port string
 }
 
 // StartController returns once the replica is competing. The interceptor may be nil.
@@ -99,9 +113,10 @@ func (r *Rig) StartController(ctx context.Context, intercept func(*Controller) r
 	if err != nil {
 		return nil, err
 	}
-	c.Identity, c.metrics = "controller-"+port, "127.0.0.1:"+port
+	c.Identity, c.Port = "controller-"+port, port
 	if c.Process, err = r.Run(exec.Command(r.Program, append([]string{
-		"controller", "--kubeconfig", kubeconfig, "--identity", c.Identity, "--metrics-bind-address", c.metrics, "--health-probe-bind-address", "0",
+		"controller", "--kubeconfig", kubeconfig, "--identity", c.Identity, "--metrics-bind-address", "127.0.0.1:" + port, "--health-probe-bind-address", "0",
+		"--kdump-bind-address", "127.0.0.1:" + port, "--image", Image,
 	}, flags...)...)); err != nil {
 		return nil, err
 	}
@@ -143,7 +158,7 @@ func (r *Rig) Leader(ctx context.Context) (leader *Controller, err error) {
 
 // Metric returns the value of the series that is written so, or zero if there is none.
 func (c *Controller) Metric(ctx context.Context, series string) (value float64, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+c.metrics+"/metrics", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:"+c.Port+"/metrics", nil)
 	if err != nil {
 		return 0, err
 	}

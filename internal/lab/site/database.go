@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/tenure/tenure/internal/lab"
 	"github.com/tenure/tenure/internal/lab/ledger"
@@ -22,6 +21,8 @@ const (
 	// DatabasePod is its first pod's name.
 	DatabasePod     = DatabaseName + "-0"
 	databaseVolumes = 2
+	// PortClass is the storage class whose disks are reached through a machine's port.
+	PortClass = "fibre"
 )
 
 func volumeFor(namespace, claim string) string { return namespace + "-" + claim }
@@ -39,9 +40,17 @@ type Database struct {
 
 // AddDatabase returns once the pod is writing on the machine. It may move to any node with these labels.
 func (s *Site) AddDatabase(ctx context.Context, on *Machine, among map[string]string, tolerations ...corev1.Toleration) (*Database, error) {
+	return s.AddDatabaseOf(ctx, PortClass, on, among, tolerations...)
+}
+
+// AddDatabaseOf is AddDatabase with a choice of the storage class.
+func (s *Site) AddDatabaseOf(ctx context.Context, class string, on *Machine, among map[string]string, tolerations ...corev1.Toleration) (*Database, error) {
 	namespace, err := s.NewNamespace(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if class != PortClass {
+		s.offPort.Store(namespace, true)
 	}
 	modes, size := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 	for i := range databaseVolumes {
@@ -49,7 +58,7 @@ func (s *Site) AddDatabase(ctx context.Context, on *Machine, among map[string]st
 		if _, err := s.cluster.Client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
 			ObjectMeta: metav1.ObjectMeta{Name: volumeFor(namespace, claim)},
 			Spec: corev1.PersistentVolumeSpec{
-				AccessModes: modes, Capacity: size, ClaimRef: &corev1.ObjectReference{Namespace: namespace, Name: claim},
+				AccessModes: modes, Capacity: size, StorageClassName: class, ClaimRef: &corev1.ObjectReference{Namespace: namespace, Name: claim},
 				PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: volumeFor(namespace, claim)}},
 			},
 		}, metav1.CreateOptions{}); err != nil {
@@ -70,7 +79,7 @@ func (s *Site) AddDatabase(ctx context.Context, on *Machine, among map[string]st
 			}},
 			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{
 				ObjectMeta: metav1.ObjectMeta{Name: "data"},
-				Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: modes, StorageClassName: ptr.To(""), Resources: corev1.VolumeResourceRequirements{Requests: size}},
+				Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: modes, StorageClassName: &class, Resources: corev1.VolumeResourceRequirements{Requests: size}},
 			}},
 		},
 	}, metav1.CreateOptions{}); err != nil {

@@ -67,7 +67,8 @@ func (k *kubelet) sync(ctx context.Context, node *corev1.Node) {
 	}
 
 	slices.Sort(inUse)
-	if node.Status.NodeInfo.BootID != k.bootID || !slices.Equal(node.Status.VolumesInUse, inUse) || node.Status.Conditions[0].Status != corev1.ConditionTrue {
+	if node.Status.NodeInfo.BootID != k.bootID || !slices.Equal(node.Status.VolumesInUse, inUse) ||
+		!slices.EqualFunc(node.Status.Conditions, k.conditions(), func(a, b corev1.NodeCondition) bool { return a.Type == b.Type && a.Status == b.Status }) {
 		k.report(ctx, node.DeepCopy(), inUse)
 		return
 	}
@@ -80,10 +81,18 @@ func (k *kubelet) sync(ctx context.Context, node *corev1.Node) {
 	}
 }
 
-func (k *kubelet) report(ctx context.Context, node *corev1.Node, inUse []corev1.UniqueVolumeName) {
+func (k *kubelet) conditions() []corev1.NodeCondition {
 	now := metav1.Now()
+	conditions := []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: now, LastTransitionTime: now}}
+	if k.deadlocked.Load() {
+		conditions = append(conditions, corev1.NodeCondition{Type: Deadlock, Status: corev1.ConditionTrue})
+	}
+	return conditions
+}
+
+func (k *kubelet) report(ctx context.Context, node *corev1.Node, inUse []corev1.UniqueVolumeName) {
 	node.Status.NodeInfo.BootID, node.Status.NodeInfo.SystemUUID, node.Status.VolumesInUse = k.bootID, k.UUID, inUse
-	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: now, LastTransitionTime: now}}
+	node.Status.Conditions = k.conditions()
 	node.Status.Capacity = corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("16"), corev1.ResourceMemory: resource.MustParse("64Gi"), corev1.ResourcePods: resource.MustParse("250"),
 	}
@@ -91,17 +100,44 @@ func (k *kubelet) report(ctx context.Context, node *corev1.Node, inUse []corev1.
 	_, _ = k.client.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
 }
 
-func (k *kubelet) start(ctx context.Context, pod *corev1.Pod) {
-	if k.running[string(pod.UID)] == nil {
-		writing, stop := context.WithCancel(ctx)
-		var writers sync.WaitGroup
-		for _, volume := range volumesOf(pod) {
-			writers.Go(func() { _ = k.site.Disk(volume).Work(writing, k.Name, 0) }) // A test that reads nothing there fails.
-		}
-		k.running[string(pod.UID)] = func() {
-			stop()
+// launch runs the task until stop is called, which waits for it.
+func launch(ctx context.Context, task func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { task(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// write stands in for a pod's work on its disks.
+func (k *kubelet) write(ctx context.Context, pod *corev1.Pod) (stop func()) {
+	start := func() func() {
+		return launch(ctx, func(ctx context.Context) {
+			var writers sync.WaitGroup
+			for _, volume := range volumesOf(pod) {
+				writers.Go(func() { _ = k.site.Disk(volume).Work(ctx, k.Name, 0) }) // A test that reads nothing there fails.
+			}
 			writers.Wait()
+		})
+	}
+	if _, elsewhere := k.site.offPort.Load(pod.Namespace); elsewhere {
+		return start()
+	}
+	return k.Port.carry(start)
+}
+
+func (k *kubelet) start(ctx context.Context, pod *corev1.Pod) {
+	uid := string(pod.UID)
+	if _, runs := k.site.image(pod.Spec.Containers[0].Image); runs {
+		if k.running[uid] == nil {
+			k.running[uid] = launch(ctx, func(ctx context.Context) { k.runToCompletion(ctx, pod) })
 		}
+		return
+	}
+	if k.running[uid] == nil {
+		k.running[uid] = k.write(ctx, pod)
 	}
 	if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }) {
 		return

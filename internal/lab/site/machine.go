@@ -39,12 +39,14 @@ type Options struct {
 type Machine struct {
 	Options
 	UUID string
+	Port Port
 
 	site    *Site
 	witness *rest.Config
 	news    chan struct{}
 	// cutOff stops all its traffic, and kubeletCutOff only the kubelet's.
 	cutOff, kubeletCutOff atomic.Bool
+	deadlocked            atomic.Bool
 
 	mu                   sync.Mutex
 	switchedOff, powered bool
@@ -94,6 +96,12 @@ func (m *Machine) CutOff(cut bool) { m.cutOff.Store(cut) }
 
 // CutOffKubelet is CutOff for the kubelet alone.
 func (m *Machine) CutOffKubelet(cut bool) { m.kubeletCutOff.Store(cut) }
+
+// Deadlock is the condition that ReportDeadlock sets.
+const Deadlock = "KernelDeadlock"
+
+// ReportDeadlock acts as node-problem-detector would. A reboot clears it.
+func (m *Machine) ReportDeadlock(deadlocked bool) { m.deadlocked.Store(deadlocked) }
 
 // Power is what its BMC reads.
 func (m *Machine) Power() bool {
@@ -146,6 +154,7 @@ func (m *Machine) change(apply func(), bootTime time.Duration) {
 }
 
 func (m *Machine) boot(bootTime time.Duration) {
+	m.deadlocked.Store(false)
 	ctx, stop := context.WithCancel(m.site.ctx)
 	var running sync.WaitGroup
 	m.halt = func() {

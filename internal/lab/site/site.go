@@ -30,8 +30,10 @@ type Site struct {
 	pods  cache.Indexer
 	nodes listers.NodeLister
 
-	machines sync.Map
-	disks    string
+	machines, images sync.Map
+	// offPort has the namespaces whose disks are not reached through a machine's port.
+	offPort sync.Map
+	disks   string
 }
 
 // Start makes an empty site.

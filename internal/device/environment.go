@@ -1,0 +1,28 @@
+package device
+
+import (
+	"os"
+	"strings"
+)
+
+// workloadIdentity has, by the start of an agent's name, the variables through which its cloud gives a pod an identity.
+var workloadIdentity = map[string][]string{
+	"fence_aws": {
+		"AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_STS_REGIONAL_ENDPOINTS",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+	},
+	"fence_azure": {"AZURE_CLIENT_ID", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE", "AZURE_AUTHORITY_HOST"},
+	"fence_gce":   {"GOOGLE_APPLICATION_CREDENTIALS"},
+}
+
+func environment(agent string) []string {
+	variables := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.TempDir(), "LANG=C.UTF-8", "PYTHONWARNINGS=ignore"}
+	for prefix, names := range workloadIdentity {
+		for _, name := range names {
+			if value, set := os.LookupEnv(name); set && strings.HasPrefix(agent, prefix) {
+				variables = append(variables, name+"="+value)
+			}
+		}
+	}
+	return variables
+}
