@@ -19,6 +19,8 @@ import (
 const (
 	wrapperContainer = "agent"
 	nonRoot          = int64(65532)
+	// pickUpSlack lets the controller give up first, since it can say why.
+	pickUpSlack = 5 * time.Second
 	// keptFor is the backstop, for a Job whose controller died before it could remove it.
 	keptFor = int32(10 * 60)
 )
@@ -29,7 +31,7 @@ type Task struct {
 	Device *v1alpha1.FenceDeviceSpec
 	// Avoid names the nodes, beside the order's own, that it must not run on.
 	Avoid []string
-	// Timeout is when Kubernetes gives up on it.
+	// Timeout is when the controller gives up on it.
 	Timeout time.Duration
 }
 
@@ -50,7 +52,7 @@ func (r *Runner) job(task Task) *batchv1.Job {
 		},
 		Spec: batchv1.JobSpec{
 			BackoffLimit: new(int32(0)), PodReplacementPolicy: new(batchv1.Failed),
-			ActiveDeadlineSeconds: new(int64(task.Timeout.Seconds()) + 1), TTLSecondsAfterFinished: new(keptFor),
+			ActiveDeadlineSeconds: new(int64((task.Timeout + pickUpSlack).Seconds())), TTLSecondsAfterFinished: new(keptFor),
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: r.pod(task)},
 		},
 	}

@@ -146,8 +146,8 @@ func (w *wrapper) timeLeft(ctx context.Context) (time.Duration, error) {
 		return 0, errors.New("its attempt is over")
 	case attempt.Storage != w.outlet.Storage:
 		return 0, errors.New("the agent no longer switches what the attempt is for, of power and storage")
-	case attempt.Action == v1alpha1.PowerOff:
-		if err := w.stillToBeCut(ctx, &record, attempt.Silence); err != nil {
+	case attempt.Action == v1alpha1.PowerOff || attempt.Silence != nil:
+		if err := w.stillWanted(ctx, &record, attempt.Silence); err != nil {
 			return 0, err
 		}
 	}
@@ -159,13 +159,13 @@ func (w *wrapper) timeLeft(ctx context.Context) (time.Duration, error) {
 	return left, nil
 }
 
-// stillToBeCut looks for itself at what would make a controller call the attempt off, in case none is running.
-func (w *wrapper) stillToBeCut(ctx context.Context, record *v1alpha1.NodeFence, silence *v1alpha1.Heartbeats) error {
+// stillWanted looks for itself at what would make a controller call the attempt off, in case none is running.
+func (w *wrapper) stillWanted(ctx context.Context, record *v1alpha1.NodeFence, silence *v1alpha1.Heartbeats) error {
 	node, err := w.clients.Core.CoreV1().Nodes().Get(ctx, w.Node, metav1.GetOptions{})
 	if err != nil {
 		return kube.Explain(err, "get", "nodes")
 	}
-	if record.DeletionTimestamp != nil || node.UID != w.NodeUID || node.Status.NodeInfo.BootID != record.Spec.BootID {
+	if record.DeletionTimestamp != nil && w.Attempt.Action == v1alpha1.PowerOff || node.UID != w.NodeUID || node.Status.NodeInfo.BootID != record.Spec.BootID {
 		return errors.New("the record was deleted, or the node has rebooted")
 	}
 	if silence == nil {

@@ -47,7 +47,7 @@ func (m *machine) startAttempt(o operation, outlets []v1alpha1.Outlet) {
 		Action: o.action, Storage: o.storage, Outlets: outlets, Jobs: level.jobs(),
 		Started: metav1.NewMicroTime(m.now), Timeout: *m.policy().Attempts.Timeout,
 	}
-	if o.action == v1alpha1.PowerOff && m.bySilence() && !m.fencedBy(v1alpha1.FenceIsolated) {
+	if o.action == v1alpha1.PowerOff && m.bySilence() && !m.fencedBy(v1alpha1.FenceIsolated) || o == storageOn && m.oldPodsMayRun() {
 		attempt.Silence = new(m.snapshot())
 	}
 	m.status.Attempts = append(m.status.Attempts, attempt)

@@ -107,6 +107,14 @@ func (m *machine) standstill() *hold {
 	return cmp.Or(m.handsOff(), m.optedOut())
 }
 
+// noLongerAllowed holds what follows a confirmed fence.
+func (m *machine) noLongerAllowed() *hold {
+	if held := m.standstill(); held != nil || !m.dryRun() {
+		return held
+	}
+	return &hold{BrakeDryRun, "the policy has been changed to DryRun"}
+}
+
 // handsOff holds even what restores a node. During a pause, someone may have their hands in the machine.
 func (m *machine) handsOff() *hold {
 	if m.Pause != "" {

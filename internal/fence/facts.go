@@ -29,7 +29,7 @@ type Facts struct {
 	// Pause says why fencing is paused for the node, if it is.
 	Pause string
 	Standing
-	// Workload is nil unless it was read lately.
+	// Workload is nil unless it was read lately, in a phase that [NeedsWorkload].
 	Workload *Workload
 	// Others are all other records, of any node.
 	Others []*v1alpha1.NodeFence
@@ -150,8 +150,16 @@ type Workload struct {
 	Pods []*corev1.Pod
 	// Attachments name the volumes that are attached for those pods, or for none.
 	Attachments []string
-	// Volumes are all the persistent ones there, whoever has them. They are read only for an isolated node.
+	// Volumes are all the persistent ones there, whoever has them. They are nil until the storage is being cut, and if they cannot be read.
 	Volumes []Volume
+}
+
+// NeedsWorkload is false for the phases in which no step looks at it.
+func NeedsWorkload(phase v1alpha1.Phase) bool {
+	return slices.Contains([]v1alpha1.Phase{
+		v1alpha1.PhasePending, v1alpha1.PhaseFencing, v1alpha1.PhaseIsolated, v1alpha1.PhaseDumping,
+		v1alpha1.PhaseFenced, v1alpha1.PhaseReleasing, v1alpha1.PhaseReleased,
+	}, phase)
 }
 
 // Volume is persistent storage that a node can write to.

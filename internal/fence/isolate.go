@@ -35,10 +35,16 @@ func (m *machine) noteIsolation() {
 	m.enter(v1alpha1.PhaseIsolated, "Isolated", "confirmed cut off from its storage by a status read of "+names(last.Outlets))
 }
 
-// isolated says that the storage was cut, and has not been seen connected since.
+// isolated says that all the storage that the policy now names was cut, and has not been seen connected since.
 func (m *machine) isolated() bool {
-	if m.status.Isolation == nil {
+	last := lastIndex(m.status.Attempts, func(a v1alpha1.Attempt) bool { return operationOf(a) == storageOff })
+	if m.status.Isolation == nil || last < 0 || !succeeded(m.status.Attempts[last]) {
 		return false
+	}
+	for _, wanted := range m.Storage {
+		if !slices.ContainsFunc(m.status.Isolation.Outlets, func(o v1alpha1.Outlet) bool { return o.Device == wanted.Device }) {
+			return false
+		}
 	}
 	level, _ := m.configured(m.status.Isolation.Outlets)
 	return !slices.ContainsFunc(level, func(o Outlet) bool { return o.Power == v1alpha1.PowerOn })
@@ -62,13 +68,15 @@ func (m *machine) powerDue() bool {
 	return len(m.status.Attempts) > 0 && m.now.Sub(m.status.Attempts[0].Started.Time) >= m.powerAfter()
 }
 
+func (m *machine) powerIsNext() bool { return len(m.Levels) > 0 && m.powerDue() }
+
 // isolate decides the next move, unless it is the power's turn.
 func (m *machine) isolate() (next move, decided bool) {
 	if m.isolated() {
 		return m.whileIsolated()
 	}
 	failures := m.failures(storageOff, m.Storage.outlets(), time.Time{})
-	hopeless := m.Storage.Problem() != "" || failures >= int(m.policy().Attempts.Limit) || failures > 0 && m.powerDue()
+	hopeless := m.Storage.Problem() != "" || failures >= int(m.policy().Attempts.Limit) || failures > 0 && (m.released() || m.powerDue())
 	if len(m.Storage) == 0 || hopeless && len(m.Levels) > 0 {
 		return move{}, false
 	}
@@ -79,6 +87,9 @@ func (m *machine) whileIsolated() (next move, decided bool) {
 	outlets := m.status.Isolation.Outlets
 	level, changed := m.configured(outlets)
 	standing := "its work is released"
+	if m.released() && m.powerIsNext() {
+		return move{}, false
+	}
 	if trueCondition(m.status, v1alpha1.ConditionReleased) == nil {
 		if !m.knowsWorkload() {
 			return move{}, true
@@ -107,7 +118,7 @@ func (m *machine) notCut() string {
 		return "the policy has no releaseClasses"
 	}
 	if m.Workload.Volumes == nil {
-		return "its volumes have not been read"
+		return "its volumes could not be read, as the controller's log explains"
 	}
 	for _, volume := range m.Workload.Volumes {
 		if !slices.Contains(isolate.ReleaseClasses, volume.Class) {
@@ -122,10 +133,15 @@ func (m *machine) notCut() string {
 	return ""
 }
 
+// oldPodsMayRun says that only the isolation keeps a released node from writing, if it has power.
+func (m *machine) oldPodsMayRun() bool {
+	return len(CutOff(m.status)) > 0 && m.released() && !m.rebooted()
+}
+
 // reconnecting is entered only after a confirmed off or a new boot.
 func (m *machine) reconnecting() {
 	switch {
-	case m.attemptRunning() || !m.rebooted() && m.stirs():
+	case !m.rebooted() && m.stirs() || m.attemptRunning():
 	case len(CutOff(m.status)) == 0 && m.rebooted():
 		m.enter(v1alpha1.PhaseRecovering, "Reconnected", "the storage is connected again; waiting for the node to be Ready")
 	case len(CutOff(m.status)) == 0:

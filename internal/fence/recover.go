@@ -85,8 +85,11 @@ func (m *machine) deleteNode() {
 			m.afterRelease()
 		}
 	default:
-		if m.held = m.standstill(); m.held == nil && m.fresh() {
-			m.do(DeleteNode{})
+		if m.held = m.noLongerAllowed(); m.held != nil || !m.fresh() {
+			return
+		}
+		if m.do(DeleteNode{}); min(m.inPhase(), m.Leading) >= m.policy().ReleaseTimeout.Duration {
+			m.alert("NodeStuck", "the Node cannot be deleted, for the reason in this record's events")
 		}
 	}
 }

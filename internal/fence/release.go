@@ -35,11 +35,11 @@ func (m *machine) stirs() bool {
 	case !m.fresh():
 	case m.rebooted():
 		m.startedByAnother()
+	case m.fencedBy(v1alpha1.FenceCrashDump):
+		m.halt("the node renewed a Lease after its kdump notice")
 	case m.status.Phase == v1alpha1.PhaseFenced && m.inPhase() < lastGasp:
 		// The release then waits for this one to be overdue in its turn.
 		m.status.LastHeartbeats = m.snapshot()
-	case m.fencedBy(v1alpha1.FenceCrashDump):
-		m.halt("the node renewed a Lease after its kdump notice")
 	default:
 		m.halt("the node renewed a Lease after it was confirmed off")
 	}
@@ -54,10 +54,7 @@ func (m *machine) release() {
 		m.beginWithdrawal("Withdrawn", "the fence was called off before anything was released")
 		return
 	}
-	if m.held = m.standstill(); m.held == nil && m.dryRun() {
-		m.held = &hold{BrakeDryRun, "the policy has been changed to DryRun"}
-	}
-	if m.held != nil && m.deleted() {
+	if m.held = m.noLongerAllowed(); m.held != nil && m.deleted() {
 		m.abandon()
 		return
 	}
@@ -105,6 +102,10 @@ func (m *machine) deletePods(pods []*corev1.Pod) {
 	if min(m.inPhase(), m.Leading) < m.policy().ReleaseTimeout.Duration {
 		return
 	}
+	if m.stillPowered() && m.powerIsNext() {
+		m.awaitPower()
+		return
+	}
 	var names []string
 	for _, pod := range pods {
 		names = append(names, pod.Namespace+"/"+pod.Name)
@@ -139,14 +140,17 @@ func (m *machine) stillOff() bool {
 		if level.readsOff() {
 			return true
 		}
-		m.do(Read{m.status.Fence.Outlets, time.Second})
-		sinceFence := m.now.Sub(m.status.Fence.Time.Time)
-		on := slices.ContainsFunc(level, func(o Outlet) bool { return o.Power == v1alpha1.PowerOn && o.Age < sinceFence })
+		sinceFence, failing, maxAge := m.now.Sub(m.status.Fence.Time.Time), level.Trouble() != "", time.Second
+		if failing {
+			maxAge = min(max(maxAge, sinceFence/4), time.Minute)
+		}
+		m.do(Read{m.status.Fence.Outlets, maxAge})
+		on := slices.ContainsFunc(level, func(o Outlet) bool { return o.Power == v1alpha1.PowerOn && (o.Storage || o.Age < sinceFence) })
 		if on && !m.stillPowered() {
 			m.halt("someone else has switched the power on again")
 			return false
 		}
-		if !on && min(sinceFence, m.Leading) < m.policy().Attempts.Timeout.Duration {
+		if !on && (!failing || min(sinceFence, m.Leading) < m.policy().Attempts.Timeout.Duration) {
 			return false
 		}
 		problem = "the power no longer reads off"
@@ -165,7 +169,7 @@ func (m *machine) awaitDeparture() {
 	if m.stirs() {
 		return
 	}
-	if m.stillPowered() && (m.byPerson() || m.powerDue() && len(m.Levels) > 0) {
+	if m.stillPowered() && (m.byPerson() || m.powerIsNext()) {
 		m.awaitPower()
 		return
 	}

@@ -103,7 +103,7 @@ func (m *machine) make(next move) {
 		if m.status.Phase != v1alpha1.PhaseFencing && *next.attempt == powerOff {
 			m.enter(v1alpha1.PhaseFencing, "LastResort", "nothing milder is left to wait for, so the power is cut")
 		} else if m.status.Phase != v1alpha1.PhaseFencing {
-			m.enter(v1alpha1.PhaseFencing, "IsolationBroken", "someone has connected the storage again")
+			m.enter(v1alpha1.PhaseFencing, "IsolationBroken", "some of the node's storage is connected, so it is cut again")
 		}
 		m.startAttempt(*next.attempt, next.outlets)
 	}

@@ -7,6 +7,7 @@ import (
 )
 
 func (m *machine) halt(why string) {
+	m.do(Abort{})
 	m.enter(v1alpha1.PhaseHalted, "Halted", why+", so nothing more is released")
 	m.setCondition(v1alpha1.ConditionFenced, metav1.ConditionFalse, "SignOfLife", why)
 	m.marked(fencing)
@@ -50,7 +51,7 @@ func (m *machine) beginWithdrawal(reason, message string) {
 func (m *machine) withdraw() {
 	why := m.status.Timeline[lastIndex(m.status.Timeline, func(s v1alpha1.Step) bool { return !s.Time.After(m.status.PhaseSince.Time) && !s.Warning })]
 	cut, marks := len(CutOff(m.status)) > 0, Marks{}
-	if cut && !m.deleted() {
+	if cut && !m.deleted() || m.oldPodsMayRun() {
 		marks = fencing // A node without its storage must get no pods.
 	}
 	if !m.marked(marks) || m.attemptRunning() || m.mayStillSwitchOff() {
@@ -60,14 +61,14 @@ func (m *machine) withdraw() {
 		m.beginWithdrawal(why.Reason, why.Message)
 		return
 	}
-	if cut && m.released() && !m.rebooted() {
+	if m.oldPodsMayRun() {
 		m.alert("StillIsolated", "the node's old pods may still run, so its storage stays cut until it has rebooted: restart the machine")
 	} else if cut && m.reconnect() {
 		return
 	}
 	outcome := m.restorePower()
 	switch {
-	case outcome == "" || cut && !m.deleted():
+	case outcome == "" || marks == fencing:
 	case cut:
 		m.abandon()
 	default:
@@ -100,7 +101,10 @@ func (m *machine) restorePower() (outcome string) {
 // abandon lets go of a node whose record was deleted when there was nothing more to do for it.
 func (m *machine) abandon() {
 	m.held, m.alerted = nil, nil
-	if m.marked(Marks{}) {
+	if m.stillPowered() && m.oldPodsMayRun() {
+		// A new record would not know of the release, and could connect the storage under the old pods.
+		m.beginWithdrawal("Deleted", "the record was deleted")
+	} else if m.marked(Marks{}) {
 		m.close("Deleted", "the record was deleted; "+m.leftAsItIs())
 	}
 }

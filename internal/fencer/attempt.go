@@ -55,7 +55,8 @@ func (l *leader) startAttempt(record *v1alpha1.NodeFence, node *corev1.Node, ind
 	a.progress.Store(&fence.Progress{Attempt: index})
 	var ctx context.Context
 	ctx, a.cancel = context.WithCancelCause(l.tasks.ctx)
-	l.memoOf(record).attempt = a
+	memo := l.memoOf(record)
+	memo.attempt, memo.expires = a, time.Time{}
 
 	// The time runs from the record, which is what the next controller will wait out.
 	deadline, run := a.Started.Add(a.Timeout.Duration), a.switchOn

@@ -131,7 +131,7 @@ func TestTheLeaderIsKilledAtEachFurtherStep(t *testing.T) {
 			killer.strikeLeader(command)
 			return true
 		})
-		killer.hunt(s, s.cutOffTheVictim, "port on", []string{"step Isolating", "port off", "step Isolated", "step Releasing", "step StaysIsolated", "step SwitchingOff", "step ConnectingStorage"})
+		killer.hunt(s, s.cutOffTheVictim, "port on", []string{"step Isolating", "port off", "step Releasing", "step StaysIsolated", "step SwitchingOff", "step ConnectingStorage"})
 		s.inOrder(s.awaitPhase(v1alpha1.PhaseRecovered), "Isolated", "Released", "Fenced", "Reconnected", "PoweredOn")
 		labtest.Equal(t, "commands", slices.Concat(log.sent(), s.BMCs[0].Commands()), []string{"port off", "port on", "ForceOff", "On"})
 		s.awaitMove()

@@ -193,16 +193,16 @@ func (l *leader) perform(ctx context.Context, record *v1alpha1.NodeFence, facts 
 		case fence.Abort:
 			l.memoOf(record).attempt.abort(action)
 		case fence.DeleteNode:
-			then, err = goOnFresh, l.writer.Delete(ctx, facts.Node, client.Preconditions{UID: &facts.Node.UID, ResourceVersion: &facts.Node.ResourceVersion})
+			then, err = l.delete(record, "NodeNotDeleted", func() error {
+				return l.writer.Delete(ctx, facts.Node, client.Preconditions{UID: &facts.Node.UID, ResourceVersion: &facts.Node.ResourceVersion})
+			})
 		case fence.Mark:
 			marked := facts.Node.DeepCopy()
 			action.Apply(marked, metav1.Now())
 			// The version makes sure that this is the node that was judged, with the taints that were seen.
 			then, err = goOnFresh, l.writer.Patch(ctx, marked, client.MergeFromWithOptions(facts.Node, client.MergeFromWithOptimisticLock{}))
 		case fence.DeletePods:
-			if time.Now().After(l.memoOf(record).deleteAfter) {
-				then, err = goOnFresh, l.deletePods(ctx, record, action.Pods)
-			}
+			then, err = l.delete(record, "PodNotDeleted", func() error { return l.deletePods(ctx, action.Pods) })
 		}
 		if err != nil {
 			return stop, err
@@ -211,7 +211,21 @@ func (l *leader) perform(ctx context.Context, record *v1alpha1.NodeFence, facts 
 	return then, nil
 }
 
-func (l *leader) deletePods(ctx context.Context, record *v1alpha1.NodeFence, pods []*corev1.Pod) error {
+// delete spaces out, and announces, deletions that are being refused.
+func (l *leader) delete(record *v1alpha1.NodeFence, reason string, try func() error) (sequel, error) {
+	memo := l.memoOf(record)
+	if time.Now().Before(memo.deleteAfter) {
+		return stop, nil
+	}
+	err := try()
+	if err != nil && !errors.Is(err, context.Canceled) && !apierrors.IsConflict(err) {
+		memo.deleteAfter = time.Now().Add(deleteRetry)
+		l.events.Eventf(record, nil, corev1.EventTypeWarning, reason, "Release", "%.*s", longestNote, err.Error())
+	}
+	return goOnFresh, err
+}
+
+func (l *leader) deletePods(ctx context.Context, pods []*corev1.Pod) error {
 	var deleting errgroup.Group
 	deleting.SetLimit(parallelDeletes)
 	for _, pod := range pods {
@@ -223,12 +237,7 @@ func (l *leader) deletePods(ctx context.Context, record *v1alpha1.NodeFence, pod
 			return err
 		})
 	}
-	err := deleting.Wait()
-	if err != nil && !errors.Is(err, context.Canceled) {
-		l.memoOf(record).deleteAfter = time.Now().Add(deleteRetry)
-		l.events.Eventf(record, nil, corev1.EventTypeWarning, "PodNotDeleted", "Release", "%.*s", longestNote, err.Error())
-	}
-	return err
+	return deleting.Wait()
 }
 
 // announce turns the new steps into log lines, events and metrics.

@@ -16,7 +16,7 @@ import (
 )
 
 func mayReleaseOnIsolation(record *v1alpha1.NodeFence, policies []*v1alpha1.FencePolicy) bool {
-	return len(policies) == 1 && policies[0].Spec.Isolate != nil && len(policies[0].Spec.Isolate.ReleaseClasses) > 0 &&
+	return len(policies) == 1 && policies[0].Spec.Isolate != nil && len(policies[0].Spec.Isolate.ReleaseClasses) > 0 && len(record.Status.Attempts) > 0 &&
 		record.Status.Phase != v1alpha1.PhaseReleasing && !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionReleased)
 }
 

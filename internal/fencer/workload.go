@@ -18,6 +18,9 @@ import (
 // workload is remembered for a while, which spares a fence that waits from listing pods at every tick. They
 // are never cached as a whole, since that would be most of the controller's memory.
 func (l *leader) workload(ctx context.Context, record *v1alpha1.NodeFence, node *corev1.Node, policies []*v1alpha1.FencePolicy, fresh bool) (*fence.Workload, error) {
+	if !fence.NeedsWorkload(record.Status.Phase) {
+		return nil, nil
+	}
 	memo := l.memoOf(record)
 	if !fresh {
 		if time.Now().Before(memo.expires) {
@@ -53,7 +56,12 @@ func (l *leader) workload(ctx context.Context, record *v1alpha1.NodeFence, node 
 		workload.Attachments, err = l.attachments(ctx, node, staying)
 	}
 	if err == nil && mayReleaseOnIsolation(record, policies) {
-		workload.Volumes, err = l.volumes(ctx, node, pods.Items)
+		// Without them nothing is released early, but the power can still be cut.
+		if volumes, err := l.volumes(ctx, node, pods.Items); err != nil {
+			l.logFailure(ctx, "volumes", err)
+		} else {
+			workload.Volumes = volumes
+		}
 	}
 	if err == nil {
 		memo.workload, memo.expires = workload, time.Now().Add(lifetime)

@@ -1,0 +1,156 @@
+package fence_test
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/lab/labtest"
+)
+
+func (i *incident) policy() *v1alpha1.FencePolicySpec { return &i.facts.Policies[0].Spec }
+
+// portsRead gives the node these storage devices, and their reading.
+func (i *incident) portsRead(power v1alpha1.Power, devices ...string) {
+	i.facts.Storage = nil
+	for _, device := range devices {
+		i.facts.Outlets[device] = fence.Outlet{Outlet: v1alpha1.Outlet{Device: device}, Storage: true, Power: power}
+		i.facts.Storage = append(i.facts.Storage, i.facts.Outlets[device])
+	}
+}
+
+// isolatedNode has had its storage cut, and has one volume of this class.
+func isolatedNode(class string) *incident {
+	i := deadNode()
+	i.policy().Isolate = &v1alpha1.Isolate{ReleaseClasses: []string{"fibre"}}
+	*i.policy() = fence.WithDefaults(*i.policy())
+	i.facts.Workload.Volumes = []fence.Volume{{Name: "data", Class: class}}
+	i.portsRead(v1alpha1.PowerOn, "san")
+	i.run(time.Second)
+	i.facts.Progress.Result = v1alpha1.AttemptConfirmed
+	i.portsRead(v1alpha1.PowerOff, "san")
+	return i
+}
+
+// attempts has a word for each: s for the storage or p for the power, and the action.
+func (i *incident) attempts() (words []string) {
+	for _, a := range i.record.Status.Attempts {
+		words = append(words, map[bool]string{true: "s", false: "p"}[a.Storage]+string(a.Action))
+	}
+	return words
+}
+
+func TestAClassThatIsAddedLaterIsReleasedOnlyOnceItsDeviceHasCutIt(t *testing.T) {
+	i := isolatedNode("iscsi")
+	i.run(time.Minute)
+	i.policy().Isolate.ReleaseClasses = []string{"fibre", "iscsi"}
+	i.facts.Storage = append(i.facts.Storage, fence.Outlet{Outlet: v1alpha1.Outlet{Device: "second"}, Storage: true})
+	i.run(time.Second)
+	labtest.Equal(t, "released", did[fence.DeletePods](i), false)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "sOff"})
+}
+
+func TestAStatefulSetPodWithoutAVolumeIsNotReleasedByIsolation(t *testing.T) {
+	i := isolatedNode("fibre")
+	i.facts.Workload.Pods[0].ObjectMeta = metav1.ObjectMeta{UID: "pod", OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Controller: new(true)}}}
+	i.run(time.Minute)
+	labtest.Contains(t, i.record.Status.Message, "has no volume to be cut off from")
+	labtest.Equal(t, "released", did[fence.DeletePods](i), false)
+}
+
+func TestAReleasedNodeThatIsConnectedAgainLosesItsGrace(t *testing.T) {
+	i := isolatedNode("fibre")
+	i.run(time.Minute)
+	i.portsRead(v1alpha1.PowerOn, "san")
+	i.run(time.Second)
+	i.facts.Progress.Result = v1alpha1.AttemptUnreachable
+	i.portsRead("", "san")
+	i.run(time.Second)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "sOff", "pOff"})
+}
+
+func TestDeletingTheRecordDoesNotEndAReleasedNodesIsolation(t *testing.T) {
+	i := isolatedNode("fibre")
+	i.run(time.Minute)
+	i.record.DeletionTimestamp = new(metav1.Now())
+	i.renews()
+	i.run(time.Hour)
+	labtest.Equal(t, "alert", fence.Alert(&i.record.Status).Reason, "StillIsolated")
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff"})
+	i.facts.Node.Status.NodeInfo.BootID = "another"
+	i.run(time.Second)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "sOn"})
+}
+
+func TestASignOfLifeStopsTheReconnection(t *testing.T) {
+	i := isolatedNode("fibre")
+	i.run(6 * time.Minute)
+	i.facts.Progress.Result = v1alpha1.AttemptConfirmed
+	i.readsOff()
+	i.run(time.Minute)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "pOff", "sOn"})
+	labtest.Equal(t, "it rests on the silence", i.record.Status.Attempts[2].Silence != nil, true)
+	i.renews()
+	i.run(time.Millisecond)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseHalted)
+	labtest.Equal(t, "aborted", did[fence.Abort](i), true)
+}
+
+func TestAPodThatCannotBeDeletedDoesNotKeepAnIsolatedNodesPowerOn(t *testing.T) {
+	i := isolatedNode("fibre")
+	workload := i.facts.Workload
+	for range 6 * 60 * 4 {
+		i.facts.Workload = workload
+		i.run(time.Millisecond)
+	}
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "pOff"})
+}
+
+func TestARenewalAfterAKdumpNoticeHaltsTheFence(t *testing.T) {
+	i := deadNode()
+	i.policy().Kdump = &v1alpha1.Kdump{}
+	*i.policy() = fence.WithDefaults(*i.policy())
+	i.facts.Kdump = fence.Kdump{Listening: time.Hour, Addresses: []string{"192.0.2.1"}, Senders: []string{"192.0.2.1"}}
+	for i.record.Status.Fence == nil {
+		i.run(time.Millisecond)
+	}
+	i.facts.Kubelet.Renewed = i.now
+	i.run(time.Minute)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseHalted)
+	labtest.Equal(t, "released", did[fence.DeletePods](i), false)
+}
+
+func TestADryRunDeletesNoNodeAndARefusedDeletionRaisesAnAlert(t *testing.T) {
+	i := deadNode()
+	i.policy().AfterRelease = v1alpha1.AfterReleaseDeleteNode
+	i.switchedOff()
+	for i.record.Status.Phase != v1alpha1.PhaseReleased {
+		i.run(time.Millisecond)
+	}
+	i.policy().Mode = v1alpha1.ModeDryRun
+	i.run(time.Minute)
+	labtest.Equal(t, "deleted", did[fence.DeleteNode](i), false)
+	i.policy().Mode = v1alpha1.ModeEnforce
+	i.run(2 * time.Minute)
+	labtest.Equal(t, "alert", fence.Alert(&i.record.Status).Reason, "NodeStuck")
+}
+
+func TestAConditionMustLastAndDoesNotOverruleALiveWitness(t *testing.T) {
+	i := deadNode()
+	i.renews()
+	i.policy().UnhealthyConditions = []v1alpha1.UnhealthyCondition{{Type: "Ready", Status: "Unknown", For: metav1.Duration{Duration: time.Minute}}}
+	i.facts.Node.Status.Conditions = []corev1.NodeCondition{{Type: "Ready", Status: "Unknown"}}
+	i.facts.Kubelet.Silence, i.facts.Witness = time.Minute, fence.Beat{Renewed: i.now, Heard: true}
+	i.facts.Conditions = map[corev1.NodeConditionType]time.Duration{"Ready": 59 * time.Second}
+	spec, _ := fence.Detect(i.facts)
+	labtest.Equal(t, "a record", spec, nil)
+	i.facts.Conditions["Ready"] = time.Minute
+	spec, _ = fence.Detect(i.facts)
+	i.record = fence.NewRecord(*spec)
+	i.run(time.Minute)
+	labtest.Equal(t, "brake", fence.Brake(&i.record.Status).Reason, fence.BrakeWitnessAlive)
+}
