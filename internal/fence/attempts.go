@@ -1,6 +1,7 @@
 package fence
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,8 +84,21 @@ func succeeded(attempt v1alpha1.Attempt) bool {
 	return attempt.Result == v1alpha1.AttemptConfirmed || attempt.Result == v1alpha1.AttemptAlreadyOff
 }
 
-// Doubtful reports whether the attempt has ended with a command that may yet take effect.
-func Doubtful(attempt v1alpha1.Attempt) bool {
+func whatWentWrong(attempt *v1alpha1.Attempt) string {
+	return cmp.Or(attempt.Message, string(attempt.Result))
+}
+
+// CountDoubtful counts the attempts that have ended with a command that may yet take effect.
+func CountDoubtful(status *v1alpha1.NodeFenceStatus) (count int) {
+	for _, attempt := range status.Attempts {
+		if doubtful(attempt) {
+			count++
+		}
+	}
+	return count
+}
+
+func doubtful(attempt v1alpha1.Attempt) bool {
 	return attempt.Result == v1alpha1.AttemptFailed || attempt.Result == v1alpha1.AttemptLost
 }
 
@@ -123,7 +137,7 @@ func (m *machine) mayStillSwitchOff() bool {
 		switch {
 		case a.Action != v1alpha1.PowerOff:
 			return false
-		case !Doubtful(a):
+		case !doubtful(a):
 			return a.Result == ""
 		case a.Jobs > 0:
 			// A Job's timer starts when it finds its attempt open, which it can until the end is on record.

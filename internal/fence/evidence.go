@@ -120,7 +120,9 @@ func (f *Facts) evidence() *evidence {
 			needs: max(policy.WitnessSilentFor.Duration, f.kubeletDue()),
 		}
 	}
-	if f.Kubelet.Silence >= policy.SilentFor.Duration {
+	// A witness that has only just fallen silent gets its own time, however long the kubelet has been.
+	witnessInGrace := f.hasWitness() && !f.witnessSpeaks() && f.Witness.Silence < policy.SilentFor.Duration
+	if f.Kubelet.Silence >= policy.SilentFor.Duration && !witnessInGrace {
 		return &evidence{text: kubelet, needs: policy.SilentFor.Duration}
 	}
 	return nil

@@ -38,7 +38,7 @@ type Facts struct {
 	Progress *Progress
 	// Leading is how long this controller's term has lasted.
 	Leading time.Duration
-	// Settled is how long this controller has known the record to have its present number of [Doubtful] attempts.
+	// Settled is how long this controller has known the record to have its present [CountDoubtful].
 	Settled time.Duration
 }
 

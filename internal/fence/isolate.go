@@ -165,7 +165,7 @@ func (m *machine) reconnect() bool {
 	if changed != "" {
 		m.alert("NotReconnected", "the storage could not be connected again: %s; restore the device, or connect it by hand and delete this record", changed)
 	} else if failures > 0 {
-		m.alert("NotReconnected", "the storage could not be connected again: %s; mend the device, and run `tenure fence recover %s`", last.Message, m.Node.Name)
+		m.alert("NotReconnected", "the storage could not be connected again: %s; mend the device, and run `tenure fence recover %s`", whatWentWrong(last), m.Node.Name)
 	}
 	switch m.held = m.handsOff(); {
 	case changed != "" || m.held != nil || failures >= int(m.policy().Attempts.Limit):

@@ -137,7 +137,7 @@ func (m *machine) powerOn() {
 	if len(outlets) == 0 {
 		problem = "the node has no device that can be used"
 	} else if failures > 0 && problem == "" {
-		problem = last.Message
+		problem = whatWentWrong(last)
 	}
 	if problem != "" {
 		m.alert("NotPoweredOn", "the power could not be switched on: %s; switch it on by hand, or run `tenure fence recover %s`", problem, m.Node.Name)

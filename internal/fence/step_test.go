@@ -76,15 +76,16 @@ func TestEachPartOfTheEvidenceIsNeeded(t *testing.T) {
 		change func(*fence.Facts)
 		dead   bool
 	}{
-		"the witness is just short":    {func(f *fence.Facts) { f.Witness.Silence -= time.Millisecond }, false},
-		"the kubelet is not yet due":   {func(f *fence.Facts) { f.Kubelet.Silence -= time.Millisecond }, false},
-		"the kubelet outlived it":      {func(f *fence.Facts) { f.Kubelet.Renewed = f.Kubelet.Renewed.Add(5 * time.Second) }, false},
-		"the same, by our clock":       {func(f *fence.Facts) { f.Witness.Silence = time.Hour }, false},
-		"the controller is blind":      {func(f *fence.Facts) { f.Blind = true }, false},
-		"the facts are from the cache": {func(f *fence.Facts) { f.Fresh = false }, false},
-		"no witness, for 64 s":         {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 64*time.Second }, false},
-		"no witness, for 65 s":         {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 65*time.Second }, true},
-		"the power is off":             {func(f *fence.Facts) { f.Witness, f.Levels[0][0].Power = fence.Beat{}, v1alpha1.PowerOff }, true},
+		"the witness is just short":                      {func(f *fence.Facts) { f.Witness.Silence -= time.Millisecond }, false},
+		"the kubelet is not yet due":                     {func(f *fence.Facts) { f.Kubelet.Silence -= time.Millisecond }, false},
+		"the kubelet outlived it":                        {func(f *fence.Facts) { f.Kubelet.Renewed = f.Kubelet.Renewed.Add(5 * time.Second) }, false},
+		"the same, by our clock":                         {func(f *fence.Facts) { f.Witness.Silence = time.Hour }, false},
+		"the controller is blind":                        {func(f *fence.Facts) { f.Blind = true }, false},
+		"the facts are from the cache":                   {func(f *fence.Facts) { f.Fresh = false }, false},
+		"no witness, for 64 s":                           {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 64*time.Second }, false},
+		"no witness, for 65 s":                           {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 65*time.Second }, true},
+		"a long dead kubelet's witness misses two beats": {func(f *fence.Facts) { f.Kubelet.Silence, f.Witness.Silence = time.Hour, 9*time.Second }, false},
+		"the power is off":                               {func(f *fence.Facts) { f.Witness, f.Levels[0][0].Power = fence.Beat{}, v1alpha1.PowerOff }, true},
 		"an untrusted outlet is off": {func(f *fence.Facts) {
 			f.Witness, f.Levels[0][0].Power, f.Levels[0][0].Problem = fence.Beat{}, v1alpha1.PowerOff, fence.NotYetRead
 		}, false},

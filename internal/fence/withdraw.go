@@ -1,6 +1,9 @@
 package fence
 
 import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -45,11 +48,12 @@ func (m *machine) beginWithdrawal(reason, message string) {
 		return
 	}
 	m.enter(v1alpha1.PhaseWithdrawing, reason, message)
+	m.setCondition(v1alpha1.ConditionRecovered, metav1.ConditionFalse, reason, message)
 }
 
 // withdraw connects the storage, takes the marks off, and makes one attempt to restore any power that may have been cut.
 func (m *machine) withdraw() {
-	why := m.status.Timeline[lastIndex(m.status.Timeline, func(s v1alpha1.Step) bool { return !s.Time.After(m.status.PhaseSince.Time) && !s.Warning })]
+	why := *cmp.Or(meta.FindStatusCondition(m.status.Conditions, v1alpha1.ConditionRecovered), &metav1.Condition{Reason: "Withdrawn", Message: "the fence was called off"})
 	cut, marks := len(CutOff(m.status)) > 0, Marks{}
 	if cut && !m.deleted() || m.oldPodsMayRun() {
 		marks = fencing // A node without its storage must get no pods.
@@ -104,7 +108,9 @@ func (m *machine) abandon() {
 	if m.stillPowered() && m.oldPodsMayRun() {
 		// A new record would not know of the release, and could connect the storage under the old pods.
 		m.beginWithdrawal("Deleted", "the record was deleted")
-	} else if m.marked(Marks{}) {
-		m.close("Deleted", "the record was deleted; "+m.leftAsItIs())
+		return
 	}
+	// It closes at once, or the next step would put the marks back. Should they stay, Detect removes them.
+	m.marked(Marks{})
+	m.close("Deleted", "the record was deleted; "+m.leftAsItIs())
 }

@@ -3,7 +3,6 @@ package fencer
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -75,8 +74,7 @@ type memo struct {
 }
 
 func (m *memo) settled(record *v1alpha1.NodeFence) time.Duration {
-	count := len(slices.DeleteFunc(slices.Clone(record.Status.Attempts), func(a v1alpha1.Attempt) bool { return !fence.Doubtful(a) }))
-	if count != m.doubtful {
+	if count := fence.CountDoubtful(&record.Status); count != m.doubtful {
 		m.doubtful, m.doubtfulSince = count, clock.Now()
 	}
 	return clock.Now().Sub(m.doubtfulSince)
