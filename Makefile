@@ -6,48 +6,99 @@ RACE := CGO_ENABLED=1
 
 PACKAGES ?= ./...
 
-.PHONY: build demo bench test lint generate agents
+FOR ?= 30m
+
+.PHONY: build demo bench chaos sim fuzz pictures baseline test test-nodes lint generate agents images dist
 
 build:
 	go build -o bin/tenure ./cmd/tenure
 
 bench: agents
-demo bench:
+chaos: ONLY = $(FOR)
+demo bench chaos:
 	@echo "Building the lab (the first time, this takes a few minutes)"
 	@go build -o bin/lab ./internal/lab/cmd/lab
 	@exec bin/lab $@ $(ONLY)
 
+sim:
+	go build -o bin/sim ./internal/sim/cmd/sim
+	bin/sim -count 1000000 election
+	bin/sim -count 100000 fencing
+
+# `make test` runs each target on its seeds. This explores, for so many inputs each.
+FUZZ ?= 20000x
+fuzz:
+	@mkdir -p bin
+	@set -e; grep -r --include='*_test.go' -oE '^func Fuzz\w+' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
+		echo "$$target"; go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ) >bin/fuzz.log || { cat bin/fuzz.log; exit 1; }; done
+
+# Installs those of these Debian packages that are missing. Without apt, the tests that need them are skipped, except in CI.
+define install
+@command -v apt-get >/dev/null || { echo "There is no apt to install these with: $(1)"; exit 0; }; \
+missing=$$(for package in $(1); do dpkg-query -Wf '$${db:Status-Status}' $$package 2>/dev/null | grep -qx installed || echo $$package; done); \
+[ -n "$$missing" ] || exit 0; \
+echo "Installing with apt:" $$missing; \
+[ "$$(id -u)" = 0 ] || sudo=sudo; \
+$$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing >/dev/null
+endef
+
 # The fencing tests drive real agents against real IPMI and SNMP servers, and run Jobs in a sandbox.
-# Without them they are skipped, except in CI.
-AGENT_PACKAGES = openipmi ipmitool fence-agents snmp snmpd bubblewrap
 agents:
-	@if ls /usr/bin/ipmi_sim /usr/bin/ipmitool /usr/sbin/fence_ipmilan /usr/bin/snmpget /usr/sbin/snmpd /usr/bin/bwrap >/dev/null 2>&1; then exit 0; fi; \
-	if ! command -v apt-get >/dev/null; then echo "There is no apt to install $(AGENT_PACKAGES) with: their tests will be skipped."; exit 0; fi; \
-	echo "Installing $(AGENT_PACKAGES) with apt, for the fencing tests."; \
-	[ "$$(id -u)" = 0 ] || sudo=sudo; \
-	$$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(AGENT_PACKAGES)
+	$(call install,openipmi ipmitool fence-agents snmp snmpd bubblewrap)
 
 # Compiling comes first and packages take turns, because scenarios with deadlines need the processors.
 test: agents bin/helm
 	$(RACE) go list -race -test -export -deps $(PACKAGES) >/dev/null
 	$(RACE) go test -race -p 1 -count=1 -timeout 20m $(PACKAGES)
 
-lint: bin/golangci-lint bin/controller-gen bin/helm
+VERSION := $(shell sed -n 's/^appVersion: //p' charts/tenure/Chart.yaml)
+IMAGE_CONTEXT = bin/images/context
+
+# IMAGE_ARGUMENTS are for the agents image, such as EXTRA_PACKAGES=python3-novaclient.
+images:
+	GOOS=linux go build -ldflags='-s -w' -o $(IMAGE_CONTEXT)/ ./cmd/tenure
+	images/build tenure:$(VERSION) bin/images/tenure.tar images/tenure.Dockerfile $(IMAGE_CONTEXT)
+	images/build tenure-agents:$(VERSION) bin/images/tenure-agents.tar images/tenure-agents.Dockerfile $(IMAGE_CONTEXT) $(IMAGE_ARGUMENTS)
+
+dist:
+	@command -v goreleaser >/dev/null || { echo "Install GoReleaser 2 first; conda-forge has it." >&2; exit 1; }
+	goreleaser release --snapshot --clean
+
+test-nodes: agents bin/helm
+	@[ "$$(id -u)" = 0 ] || { echo "This makes a network namespace and a root file system, so run it as root." >&2; exit 1; }
+	$(call install,qemu-system-x86 buildah mmdebstrap debian-archive-keyring iproute2 nftables e2fsprogs)
+	$(MAKE) --no-print-directory images
+	go test -tags nodes -v -count=1 -timeout 40m ./internal/lab/metal
+
+lint: bin/promtool bin/golangci-lint bin/controller-gen bin/helm
 	bin/golangci-lint run ./...
-	go vet ./...
+	go vet -tags nodes ./...
+	GOOS=windows go build ./election/... ./heartbeat ./api/...
 	GOOS=darwin go vet ./election ./heartbeat ./cmd/tenure
 	bin/helm lint --quiet --strict charts/tenure
+	bin/promtool check rules --lint-fatal charts/tenure/monitoring/alerts.yaml
+	bin/promtool test rules charts/testdata/alerts.yaml
 	@before=$$(cat $(GENERATED) | cksum) && $(MAKE) --no-print-directory generate && [ "$$before" = "$$(cat $(GENERATED) | cksum)" ] || \
 		{ echo "Generated files were out of date. They have been rewritten: commit them." >&2; exit 1; }
 
-GENERATED = go.mod go.sum api/*/zz_generated* charts/tenure/files/* deploy/*.yaml
-RENDER = bin/helm template tenure charts/tenure --namespace tenure-system
+GENERATED = go.mod go.sum api/*/zz_generated* charts/tenure/files/* deploy/*.yaml docs/pictures/benchmarks.svg
+RENDER = bin/helm template tenure charts/tenure --namespace tenure-system --no-hooks
 
 generate: bin/controller-gen bin/helm
 	go mod tidy
 	bin/controller-gen object crd paths=./api/... output:crd:dir=charts/tenure/files
 	$(RENDER) --set createNamespace=true >deploy/install.yaml
 	$(RENDER) --set controller.enabled=false >deploy/evacuation.yaml
+	go run ./internal/lab/cmd/pictures benchmarks <docs/benchmarks.md >docs/pictures/benchmarks.svg
+
+# Adds what is newly exported, flagged or stored to what is kept for good.
+baseline:
+	go test ./internal/compat -count=1 -record
+
+pictures:
+	@mkdir -p bin
+	$(MAKE) --no-print-directory --silent demo >bin/demo.txt
+	go run ./internal/lab/cmd/pictures demo <bin/demo.txt >docs/pictures/demo.svg
 
 bin/controller-gen: tools/generate/go.mod
 	go -C tools/generate build -o ../../$@ sigs.k8s.io/controller-tools/cmd/controller-gen
@@ -57,3 +108,10 @@ bin/helm: tools/generate/go.mod
 
 bin/golangci-lint: tools/lint/go.mod
 	go -C tools/lint build -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+# Debian's package would also start a server, so only this program is taken from it.
+bin/promtool:
+	@mkdir -p bin
+	@if found=$$(command -v promtool); then ln -sf "$$found" $@; else \
+		scratch=$$(mktemp -d) && (cd $$scratch && apt-get download -qq prometheus && dpkg-deb -x *.deb .) && mv $$scratch/usr/bin/promtool $@; \
+		rm -rf $$scratch; [ -x $@ ] || { echo "Put promtool on the PATH." >&2; exit 1; }; fi

@@ -92,7 +92,7 @@ func TestNobodyExitsWhenTheAPIServerStallsOrRestarts(t *testing.T) {
 	oneLeadsAndNoneExited()
 	labtest.Equal(t, "spells", len(labtest.Must(f.Ledger.Read())(t)), 2)
 
-	labtest.Check(t, l.RestartAPIServer(t.Context()))
+	labtest.Check(t, l.APIServer().Restart(t.Context()))
 	time.Sleep(fleet.Defaults().RenewDeadline)
 	oneLeadsAndNoneExited()
 }

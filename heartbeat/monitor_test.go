@@ -228,7 +228,7 @@ func TestNobodyIsAccusedWhenTheAPIServerStallsOrRestarts(t *testing.T) {
 			time.Sleep(2 * duration)
 			w.APIServer().Signal(syscall.SIGCONT)
 		},
-		func() { labtest.Check(t, w.RestartAPIServer(t.Context())) },
+		func() { labtest.Check(t, w.APIServer().Restart(t.Context())) },
 	} {
 		before := len(o.reported("a"))
 		outage()

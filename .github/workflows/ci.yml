@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, lint]
+        target: [test, test-nodes, lint]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
@@ -27,7 +27,10 @@ jobs:
         with:
           path: ~/.cache/tenure
           key: lab-${{ runner.arch }}-${{ hashFiles('tools/go.sum', 'internal/lab/assets/*.go') }}
-      - name: Allow the user namespace in which a test runs tenure as PID 1
+      - name: Allow the user namespaces in which tests run containers
         if: matrix.target == 'test'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: make ${{ matrix.target }}
+      - if: matrix.target != 'test-nodes'
+        run: make ${{ matrix.target }}
+      - if: matrix.target == 'test-nodes'
+        run: sudo --preserve-env env "PATH=$PATH" make test-nodes

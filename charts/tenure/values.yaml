@@ -1,4 +1,4 @@
-# Has the binary at /tenure. For ClusterLabs agents, the controller needs an image that also has them.
+# `make images` builds this one, and tenure-agents. For ClusterLabs agents outside Jobs, make that the controller.image.
 image:
   repository: tenure
   tag: "" # The default is the chart's appVersion.
@@ -8,10 +8,10 @@ imagePullSecrets: []
 # For `helm template`. With `helm install`, use --create-namespace.
 createNamespace: false
 
-# Give the heartbeats and the controller a share of the API server that other clients cannot use up.
+# Give the heartbeats and the controller a share of the API server that other clients cannot use up. Kubernetes 1.29 or later.
 flowControl: true
 
-# An admission policy and a role. It needs no pod, so it can be installed with controller.enabled=false.
+# An admission policy and a role, for Kubernetes 1.30 or later. It needs no pod, so it can be installed with controller.enabled=false.
 evacuation:
   enabled: true
 
@@ -47,6 +47,7 @@ kdump:
   enabled: false
   port: 7410
 
+# Its admission policy needs the node's name in a pod's token: Kubernetes 1.30 or later.
 witness:
   enabled: true
   namespace: tenure-witness
@@ -58,3 +59,12 @@ witness:
   # A CPU limit would delay heartbeats.
   resources:
     requests: {cpu: 10m, memory: 48Mi}
+
+monitoring:
+  # These two need the Prometheus Operator's resources.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard: false
+  # For all three, where they are selected by a label.
+  labels: {}

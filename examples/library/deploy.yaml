@@ -51,7 +51,7 @@ spec:
             matchLabels: {app: library}
       containers:
         - name: library
-          image: example-library # Build this folder's program into it.
+          image: example-library:0.1.0 # See ../Dockerfile.
           command: [/library]
           env:
             # This is empty where the cluster does not copy a node's topology labels to its pods.

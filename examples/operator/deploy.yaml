@@ -52,7 +52,7 @@ spec:
             matchLabels: {app: operator}
       containers:
         - name: operator
-          image: example-operator # Build this folder's program into it.
+          image: example-operator:0.1.0 # See ../Dockerfile.
           command: [/operator]
           env:
             - name: NAMESPACE

@@ -56,7 +56,7 @@ spec:
           volumeMounts: [{name: shared, mountPath: /shared}]
       containers:
         - name: shell
-          image: busybox
+          image: busybox:stable
           command:
             - /shared/tenure
             - run

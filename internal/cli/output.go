@@ -65,10 +65,12 @@ func (f *format) print(out io.Writer, data listing) (err error) {
 }
 
 func newPage(out io.Writer) *table.Page {
-	return table.NewPage(out, isTerminal(out) && os.Getenv("NO_COLOR") == "")
+	return table.NewPage(out, isTerminal(out) && wantsColour())
 }
 
 func isTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
+
+func wantsColour() bool { return os.Getenv("NO_COLOR") == "" }

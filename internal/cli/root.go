@@ -16,7 +16,7 @@ import (
 
 // Main runs the command line, and returns the exit code.
 func Main() int {
-	command, err := newRoot().ExecuteC()
+	command, err := NewRoot().ExecuteC()
 	if err == nil {
 		return 0
 	}
@@ -31,7 +31,8 @@ func Main() int {
 	return failure.code
 }
 
-func newRoot() *cobra.Command {
+// NewRoot is the whole command tree.
+func NewRoot() *cobra.Command {
 	var verbosity int
 	root := &cobra.Command{
 		Use:   "tenure",
@@ -56,7 +57,7 @@ func newRoot() *cobra.Command {
 	cluster := newCluster(root.PersistentFlags())
 	_ = root.RegisterFlagCompletionFunc("namespace", completeCore(cluster, "namespaces")) // The flag exists.
 	root.AddCommand(newRun(cluster), newBeat(cluster), newStatus(cluster), newHandoff(cluster), newEvacuate(cluster), newFence(cluster),
-		newController(cluster), newWitness(cluster), newAgentJob(cluster), newDoctor(cluster), newCopy(), newVersion())
+		newController(cluster), newWitness(cluster), newAgentJob(cluster), newDoctor(cluster), newBeforeUninstall(cluster), newCopy(), newVersion())
 	addCompletion(root)
 	adaptToKubectl(root)
 	return root

@@ -15,7 +15,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			t.Errorf("%s has no example", command.CommandPath())
 		}
 		for _, match := range regexp.MustCompile(`(?m)^  tenure ([^|\n]*)`).FindAllStringSubmatch(command.Example, -1) {
-			found, args, err := newRoot().Find(strings.Fields(match[1]))
+			found, args, err := NewRoot().Find(strings.Fields(match[1]))
 			if err == nil {
 				err = found.ParseFlags(args)
 			}
@@ -30,5 +30,5 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			visit(child)
 		}
 	}
-	visit(newRoot())
+	visit(NewRoot())
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -96,7 +95,7 @@ func (s *statusCommand) update(out io.Writer, report status.Report, changed bool
 	case s.format.forPeople() && isTerminal(out):
 		// One write, so that the screen does not flicker.
 		screen := bytes.NewBufferString("\x1b[H\x1b[2J")
-		page := table.NewPage(screen, os.Getenv("NO_COLOR") == "")
+		page := table.NewPage(screen, wantsColour())
 		report.Render(page, s.format == formatWide)
 		_ = page.Flush() // A buffer takes everything.
 		_, err := screen.WriteTo(out)

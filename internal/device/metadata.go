@@ -6,12 +6,15 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
 
 const metadataTimeout = 20 * time.Second
+
+var parameterName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
 // description is one parameter in an agent's metadata.
 type description struct {
@@ -117,7 +120,8 @@ func parseMetadata(text []byte) (*metadata, error) {
 	if err := decoder.Decode(&parsed); err != nil {
 		return nil, fmt.Errorf("its metadata is not XML: %w", err)
 	}
-	m := newMetadata(parsed.Parameters)
+	// A name goes into the agent's input as it is.
+	m := newMetadata(slices.DeleteFunc(parsed.Parameters, func(d description) bool { return !parameterName.MatchString(d.Name) }))
 
 	// An agent that cuts off storage has no reboot to default to, and is undone when the node starts.
 	m.storage = m.parameters["action"].Content.Default == "off"

@@ -155,14 +155,16 @@ func (p *Plan) Await(ctx context.Context, moved func(lease, holder string, place
 		}
 		for _, lease := range changed {
 			name, holder, place := leaseName(lease), leasekind.Holder(lease), p.places.Of(lease)
-			switch same := holder == leasekind.Holder(waiting[name]) && place == (placement.Place{}); {
+			lastResort := StandingOf(p.Evacuation, lease) == LastResort
+			// A holder that cannot be placed has moved only if it is new, and was let in while the inside was barred.
+			switch doubtful := place == (placement.Place{}) && (lastResort || holder == leasekind.Holder(waiting[name])); {
 			case holder == "":
 				fates[name] = "it is vacant, and nobody outside has taken it"
-			case !same && !Inside(p.Evacuation, place):
+			case !doubtful && !Inside(p.Evacuation, place):
 				delete(waiting, name)
 				delete(fates, name)
 				moved(name, holder, place)
-			case StandingOf(p.Evacuation, lease) == LastResort:
+			case lastResort:
 				delete(waiting, name)
 				fates[name] = "it is kept inside by " + holder + ": nobody outside took it, or the policy cannot place that holder"
 			default:

@@ -2,7 +2,6 @@ package lab
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"time"
 
@@ -154,7 +153,7 @@ func (c *Cluster) Kubeconfig(config *rest.Config, namespace string) (string, err
 
 // NewRelay starts a relay for one client, and returns it with a config that goes through it.
 func (c *Cluster) NewRelay(config *rest.Config) (*relay.Relay, *rest.Config, error) {
-	certificate, err := tls.X509KeyPair(c.credentials.certificate, c.credentials.key)
+	certificate, err := c.Certificate()
 	if err != nil {
 		return nil, nil, err
 	}

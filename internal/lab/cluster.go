@@ -27,11 +27,19 @@ import (
 
 const startTimeout = 3 * time.Minute
 
+// ServiceAddress is that of the Service kubernetes.
+const ServiceAddress = "10.0.0.1"
+
 // Options says what to run beside etcd and kube-apiserver.
 type Options struct {
 	ControllerManager, Scheduler bool
 	// APIServerFlags come after the lab's own.
 	APIServerFlags []string
+	// Kubelets names real ones, which get tokens under the Node authorizer and NodeRestriction. The API server then
+	// listens at ServiceAddress, which the caller must own, so that pods need no proxy.
+	Kubelets []string
+	// TwoAPIServers puts them behind a load balancer, at the address that all clients use.
+	TwoAPIServers bool
 	// Durable makes etcd wait for the disk, as it does in a real cluster.
 	Durable bool
 	// Progress, if set, hears of each step.
@@ -52,8 +60,7 @@ type Cluster struct {
 	dir         string
 	credentials credentials
 	etcdURL     string
-	apiPort     string
-	apiServer   *proc.Process
+	apiServers  []*APIServer
 
 	mu       sync.Mutex
 	cleanups []func()
@@ -82,23 +89,27 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if c.credentials, err = newCredentials(c.dir); err != nil {
+	port, err := FreePort()
+	if err != nil {
+		return err
+	}
+	if len(c.options.Kubelets) > 0 {
+		c.Address, port = ServiceAddress, "443"
+	}
+	if c.credentials, err = newCredentials(c.dir, c.Address, c.options.Kubelets); err != nil {
 		return err
 	}
 	if err := c.startEtcd(ctx); err != nil {
 		return err
 	}
-	if c.apiPort, err = FreePort(); err != nil {
-		return err
-	}
 	c.Admin = &rest.Config{
-		Host: "https://127.0.0.1:" + c.apiPort, BearerToken: c.credentials.adminToken, QPS: -1,
+		Host: "https://" + net.JoinHostPort(c.Address, port), BearerToken: c.credentials.adminToken, QPS: -1,
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.credentials.certificate},
 	}
 	if c.Client, err = kubernetes.NewForConfig(c.Admin); err != nil {
 		return err
 	}
-	if err := c.startAPIServer(ctx); err != nil {
+	if err := c.startAPIServers(ctx, port); err != nil {
 		return err
 	}
 	if c.options.ControllerManager {
@@ -143,14 +154,11 @@ func (c *Cluster) Run(cmd *exec.Cmd) (*proc.Process, error) {
 	return p, err
 }
 
-// RestartAPIServer kills the API server, and returns when a new one serves at the same address.
-func (c *Cluster) RestartAPIServer(ctx context.Context) error {
-	c.apiServer.Kill()
-	return c.startAPIServer(ctx)
-}
+// APIServer is the first, or the only one.
+func (c *Cluster) APIServer() *APIServer { return c.apiServers[0] }
 
-// APIServer is the process, for those who want to pause it.
-func (c *Cluster) APIServer() *proc.Process { return c.apiServer }
+// APIServers are all of them.
+func (c *Cluster) APIServers() []*APIServer { return c.apiServers }
 
 // await polls until the process is ready, and explains it if the process exits first.
 func await(ctx context.Context, name string, p *proc.Process, ready func(context.Context) error) error {

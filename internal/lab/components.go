@@ -42,33 +42,6 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	})
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context) error {
-	program, err := c.Assets.Kubernetes(ctx, "kube-apiserver")
-	if err != nil {
-		return err
-	}
-	fmt.Fprintln(c.Assets.Progress, "Starting kube-apiserver")
-	flags := []string{
-		"--etcd-servers", c.etcdURL,
-		"--bind-address", "127.0.0.1", "--secure-port", c.apiPort,
-		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.0.0.0/24",
-		"--tls-cert-file", c.credentials.certificateFile, "--tls-private-key-file", c.credentials.keyFile,
-		"--authorization-mode", "RBAC", "--token-auth-file", c.credentials.tokenFile,
-		"--service-account-issuer", "https://kubernetes.default.svc",
-		"--service-account-key-file", c.credentials.signingKeyFile, "--service-account-signing-key-file", c.credentials.signingKeyFile,
-	}
-	if c.apiServer, err = c.Run(exec.Command(program, append(flags, c.options.APIServerFlags...)...)); err != nil {
-		return err
-	}
-	return await(ctx, "kube-apiserver", c.apiServer, func(ctx context.Context) error {
-		if err := c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
-			return err
-		}
-		_, err := c.Client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
-		return err
-	})
-}
-
 // startComponent counts a component as started when it has taken its own Lease.
 func (c *Cluster) startComponent(ctx context.Context, name string, args ...string) error {
 	program, err := c.Assets.Kubernetes(ctx, name)

@@ -21,7 +21,7 @@ import (
 )
 
 // Install applies a manifest of the repository, such as deploy/install.yaml, and waits until its resources
-// are served. Deployments get no replicas, since the lab runs their programs as processes.
+// are served. Without real kubelets, Deployments get no replicas, since the lab runs their programs as processes.
 func (c *Cluster) Install(ctx context.Context, manifest string) error {
 	root, err := assets.ModuleRoot(ctx)
 	if err != nil {
@@ -36,7 +36,7 @@ func (c *Cluster) Install(ctx context.Context, manifest string) error {
 		return err
 	}
 	for _, object := range objects {
-		if object.GetKind() == "Deployment" {
+		if object.GetKind() == "Deployment" && len(c.options.Kubelets) == 0 {
 			_ = unstructured.SetNestedField(object.Object, int64(0), "spec", "replicas") // It has a spec.
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())

@@ -36,7 +36,11 @@ func AsLease(object metav1.ObjectMeta) (*coordinationv1.Lease, error) {
 		return lease, nil
 	}
 	var r record
-	if err := json.Unmarshal([]byte(text), &r); err != nil {
+	err := json.Unmarshal([]byte(text), &r)
+	if err == nil {
+		_, err = r.encode() // A time at the very edge of the calendar could not be written back.
+	}
+	if err != nil {
 		return nil, fmt.Errorf("its annotation %s is not a JSON leader record, so nobody can tell who leads: %w", Annotation, err)
 	}
 	micro := func(t *time.Time) *metav1.MicroTime {
@@ -52,16 +56,25 @@ func AsLease(object metav1.ObjectMeta) (*coordinationv1.Lease, error) {
 	return lease, nil
 }
 
+func (r record) encode() ([]byte, error) {
+	for _, t := range []**time.Time{&r.AcquireTime, &r.RenewTime} {
+		if *t != nil {
+			*t = new((*t).UTC())
+		}
+	}
+	return json.Marshal(r)
+}
+
 // Encode returns the annotation's value for a Lease's spec.
 func Encode(spec coordinationv1.LeaseSpec) string {
-	utc := func(t *metav1.MicroTime) *time.Time {
+	plain := func(t *metav1.MicroTime) *time.Time {
 		if t == nil {
 			return nil
 		}
-		return ptr.To(t.UTC())
+		return &t.Time
 	}
-	text, _ := json.Marshal(record{ // Strings, numbers and times always encode.
-		ptr.Deref(spec.HolderIdentity, ""), ptr.Deref(spec.LeaseDurationSeconds, 0), utc(spec.AcquireTime), utc(spec.RenewTime), ptr.Deref(spec.LeaseTransitions, 0),
-	})
+	text, _ := record{ // The times are of today, or were checked when they were read.
+		ptr.Deref(spec.HolderIdentity, ""), ptr.Deref(spec.LeaseDurationSeconds, 0), plain(spec.AcquireTime), plain(spec.RenewTime), ptr.Deref(spec.LeaseTransitions, 0),
+	}.encode()
 	return string(text)
 }

@@ -95,6 +95,10 @@ func sameHost(a, b *url.URL) bool {
 func (s *System) Read(ctx context.Context, uuid string) (v1alpha1.Power, error) {
 	c := s.open(uuid)
 	defer c.client.CloseIdleConnections()
+	return c.read(ctx)
+}
+
+func (c *session) read(ctx context.Context) (v1alpha1.Power, error) {
 	found, err := c.system(ctx)
 	if err != nil {
 		return "", err

@@ -3,6 +3,7 @@ package assets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -36,7 +37,7 @@ func NewFinder(progress io.Writer) (Finder, error) {
 	return Finder{Cache: filepath.Join(cache, "tenure"), Downloads: "https://dl.k8s.io/release", Progress: progress}, nil
 }
 
-// Kubernetes returns the path of kube-apiserver, kube-controller-manager, kube-scheduler or kubectl.
+// Kubernetes returns the path of kube-apiserver, kube-controller-manager, kube-scheduler, kubectl or kubelet.
 func (f Finder) Kubernetes(ctx context.Context, name string) (string, error) {
 	if path, found := provided(name, true); found {
 		return path, nil
@@ -47,7 +48,7 @@ func (f Finder) Kubernetes(ctx context.Context, name string) (string, error) {
 			return fmt.Errorf("it is not published for %s", runtime.GOOS)
 		}
 		if micromamba, err := exec.LookPath("micromamba"); err == nil {
-			if err = f.fromCondaForge(ctx, micromamba, scratch, dir); err == nil || ctx.Err() != nil {
+			if err = f.fromCondaForge(ctx, micromamba, name, scratch, dir); err == nil || ctx.Err() != nil {
 				return err
 			}
 			fmt.Fprintf(f.Progress, "That failed: %v\n", err)
@@ -85,6 +86,24 @@ func (f Finder) Etcd(ctx context.Context) (string, error) {
 		}
 		return os.Rename(built, path)
 	})
+}
+
+// NodeRoot returns a folder with Debian's kernel and container runtime, unpacked and not installed. It needs root.
+func (f Finder) NodeRoot(ctx context.Context) (string, error) {
+	// The link is what shows that the folder is whole.
+	dir := filepath.Join(f.Cache, "node-bookworm")
+	root, link := filepath.Join(dir, "root"), filepath.Join(dir, "busybox")
+	_, err := f.cached(ctx, link, func(scratch string) error {
+		defer f.working("Unpacking a node's packages (once)")()
+		unpacked := filepath.Join(scratch, "root")
+		_, err := run(exec.CommandContext(ctx, "mmdebstrap", "--quiet", "--variant=extract",
+			"--include=linux-image-cloud-amd64,busybox-static,containerd,runc,containernetworking-plugins", "bookworm", unpacked))
+		if err != nil {
+			return err
+		}
+		return errors.Join(os.RemoveAll(root), os.Rename(unpacked, root), os.Symlink("root/bin/busybox", link))
+	})
+	return root, err
 }
 
 func provided(name string, searchPath bool) (string, bool) {

@@ -18,17 +18,23 @@ import (
 
 const installTimeout = 15 * time.Minute
 
-func (f Finder) fromCondaForge(ctx context.Context, micromamba, scratch, dir string) error {
-	defer f.working("Installing Kubernetes " + KubernetesVersion + " from conda-forge (once)")()
+func (f Finder) fromCondaForge(ctx context.Context, micromamba, name, scratch, dir string) error {
+	packages, programs := []string{"kubernetes-server", "kubernetes-client"}, []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"}
+	if name == "kubelet" {
+		packages, programs = []string{"kubernetes-node"}, []string{name}
+	}
+	defer f.working("Installing " + strings.Join(packages, " and ") + " " + KubernetesVersion + " from conda-forge (once)")()
 	ctx, cancel := context.WithTimeout(ctx, installTimeout)
 	defer cancel()
 	prefix := filepath.Join(scratch, "env")
-	_, err := run(exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet", "--prefix", prefix, "--always-copy",
-		"--override-channels", "--channel", "conda-forge", "kubernetes-server="+KubernetesVersion, "kubernetes-client="+KubernetesVersion))
-	if err != nil {
+	create := exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet", "--prefix", prefix, "--always-copy", "--override-channels", "--channel", "conda-forge")
+	for _, name := range packages {
+		create.Args = append(create.Args, name+"="+KubernetesVersion)
+	}
+	if _, err := run(create); err != nil {
 		return err
 	}
-	for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
+	for _, name := range programs {
 		if err := os.Rename(filepath.Join(prefix, "bin", name), filepath.Join(dir, name)); err != nil {
 			return err
 		}

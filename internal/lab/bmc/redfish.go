@@ -2,6 +2,7 @@
 package bmc
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"encoding/pem"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/lab"
 )
 
 // The credentials that every BMC starts with.
@@ -52,13 +54,36 @@ type Redfish struct {
 	commands []string
 }
 
-// StartRedfish serves until Close.
-func StartRedfish(power Switch, uuid string) *Redfish {
+func newRedfish(power Switch, uuid string) *Redfish {
 	r := &Redfish{power: power, uuid: uuid, quirks: Quirks{Password: Password}}
 	r.server = httptest.NewUnstartedServer(http.HandlerFunc(r.serve))
 	r.server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	return r
+}
+
+// StartRedfish serves on loopback until Close.
+func StartRedfish(power Switch, uuid string) *Redfish {
+	r := newRedfish(power, uuid)
 	r.server.StartTLS()
 	return r
+}
+
+// StartRedfishFor serves at the cluster's address, with its certificate, until it stops.
+func StartRedfishFor(cluster *lab.Cluster, power Switch, uuid string) (*Redfish, error) {
+	certificate, err := cluster.Certificate()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", cluster.Address+":0")
+	if err != nil {
+		return nil, err
+	}
+	r := newRedfish(power, uuid)
+	_ = r.server.Listener.Close()
+	r.server.Listener, r.server.TLS = listener, &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}
+	r.server.StartTLS()
+	cluster.OnStop(r.Close)
+	return r, nil
 }
 
 // Close ends the service.

@@ -89,6 +89,8 @@ type Fleet struct {
 	Replicas  []*Replica
 	// Lock goes into the Spec of the replicas that are added from now on.
 	Lock string
+	// Flags go to the replicas of `tenure run` that are added from now on.
+	Flags []string
 	// NodeIn, if set, gives each replica a Pod on that node, and the pod's token.
 	NodeIn func(zone string) string
 
@@ -158,7 +160,7 @@ func (f *Fleet) command(r *Replica, kubeconfig string) *exec.Cmd {
 	if r.Kind == Wrapped {
 		return exec.Command(f.programs.Tenure, slices.Concat(
 			[]string{"run", "--kubeconfig", kubeconfig, "--lease", Lease, "--identity", r.Name, "--label", corev1.LabelTopologyZone + "=" + r.Zone},
-			f.timings.Flags(), []string{"--migrate-from", f.Lock, "--", f.programs.Worker, string(f.Ledger)})...)
+			f.timings.Flags(), f.Flags, []string{"--migrate-from", f.Lock, "--", f.programs.Worker, string(f.Ledger)})...)
 	}
 	program := []string{f.programs.Replica}
 	if r.Kind == Old {

@@ -40,7 +40,7 @@ func NeedsPrograms(t *testing.T, programs ...string) {
 		if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") != "" {
 			t.Fatalf("%s is missing: `make test` installs it", program)
 		} else if err != nil {
-			t.Skipf("%s is missing: install the packages that `make agents` names", program)
+			t.Skipf("%s is missing: `make test` installs it where there is apt", program)
 		}
 	}
 }

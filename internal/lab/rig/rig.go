@@ -5,8 +5,6 @@ package rig
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os/exec"
 	"slices"
 	"strings"
@@ -23,6 +21,7 @@ import (
 	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/lab"
 	"github.com/tenure/tenure/internal/lab/bmc"
+	"github.com/tenure/tenure/internal/lab/footprint"
 	"github.com/tenure/tenure/internal/lab/proc"
 	"github.com/tenure/tenure/internal/lab/relay"
 	"github.com/tenure/tenure/internal/lab/site"
@@ -157,19 +156,7 @@ func (r *Rig) Leader(ctx context.Context) (leader *Controller, err error) {
 }
 
 // Metric returns the value of the series that is written so, or zero if there is none.
-func (c *Controller) Metric(ctx context.Context, series string) (value float64, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:"+c.Port+"/metrics", nil)
-	if err != nil {
-		return 0, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	if _, rest, found := strings.Cut(string(page), "\n"+series+" "); found {
-		_, err = fmt.Sscan(rest, &value)
-	}
-	return value, err
+func (c *Controller) Metric(ctx context.Context, series string) (float64, error) {
+	page, err := footprint.Scrape(ctx, c.Port)
+	return page.Value(series), err
 }

@@ -1,4 +1,4 @@
-// Command lab runs the demo or the benchmarks on a control plane of its own.
+// Command lab runs the demo, the benchmarks or the chaos test on a control plane of its own.
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/lab"
 	"github.com/tenure/tenure/internal/lab/assets"
 	"github.com/tenure/tenure/internal/lab/bench"
+	"github.com/tenure/tenure/internal/lab/chaos"
 	"github.com/tenure/tenure/internal/lab/demo"
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/rig"
@@ -41,13 +42,23 @@ func run(args []string) (err error) {
 		err = runDemo(ctx)
 	case len(args) > 0 && args[0] == "bench":
 		err = bench.Run(ctx, args[1:], os.Stdout, os.Stderr)
+	case len(args) == 2 && args[0] == "chaos":
+		err = runChaos(ctx, args[1])
 	default:
-		err = errors.New("say `lab demo`, or `lab bench [NAME...]`")
+		err = errors.New("say `lab demo`, `lab bench [NAME...]` or `lab chaos DURATION`")
 	}
 	if signalled.Err() != nil {
 		return errors.New("interrupted; everything that was started has been stopped")
 	}
 	return err
+}
+
+func runChaos(ctx context.Context, text string) error {
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < 2*time.Minute || duration > time.Hour {
+		return fmt.Errorf("the chaos cannot last for %q: give a duration from 2m to 1h", text)
+	}
+	return chaos.Run(ctx, duration, os.Stdout, os.Stderr)
 }
 
 func runDemo(ctx context.Context) error {

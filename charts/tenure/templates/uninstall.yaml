@@ -1,0 +1,31 @@
+{{- if .Values.controller.enabled }}
+{{- $c := .Values.controller }}
+# Without the controller, an open record would keep its finalizer, and its node its taint.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: tenure-no-uninstall-during-a-fence
+  namespace: {{ quote .Release.Namespace }}
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
+spec:
+  backoffLimit: 0
+  activeDeadlineSeconds: 240
+  template:
+    metadata:
+      labels: {{- include "tenure.labels" "uninstall" | nindent 8 }}
+    spec:
+      serviceAccountName: tenure
+      restartPolicy: Never
+      nodeSelector: {{ toJson $c.nodeSelector }}
+      tolerations: {{ toJson $c.tolerations }}
+      {{- include "tenure.podSecurity" . | nindent 6 }}
+      containers:
+        - name: check
+          image: {{ include "tenure.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/tenure, before-uninstall]
+          {{- include "tenure.containerSecurity" . | nindent 10 }}
+{{- end }}

@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/fence"
+	"github.com/tenure/tenure/internal/fencectl"
+)
+
+// newBeforeUninstall is the chart's hook. People have `tenure doctor`.
+func newBeforeUninstall(cluster cluster) *cobra.Command {
+	return &cobra.Command{
+		Use: "before-uninstall", Short: "Fail while a fence is open", Hidden: true, Args: noArguments,
+		RunE: interruptible(func(command *cobra.Command, _ []string) error {
+			clients, _, err := cluster.clients()
+			if err != nil {
+				return err
+			}
+			ctx, cancel := cluster.bounded(command.Context())
+			defer cancel()
+			records, err := fencectl.Records(ctx, clients)
+			if err != nil && !errors.Is(err, fencectl.ErrNotInstalled) {
+				return err
+			}
+			var open []string
+			for _, record := range slices.DeleteFunc(records, fence.Closed) {
+				open = append(open, fmt.Sprintf("  %s, of the node %s, is %s: %s", record.Name, record.Spec.NodeName, record.Status.Phase, record.Status.Message))
+			}
+			if len(open) == 0 {
+				return nil
+			}
+			return fmt.Errorf("an uninstall would strand the finalizers of these NodeFences, and their nodes' taints:\n%s\n"+
+				"Let them finish, run `tenure fence recover NODE`, or delete them, and uninstall again. To keep the release instead, run `helm rollback`", strings.Join(open, "\n"))
+		}),
+	}
+}
