@@ -1,0 +1,147 @@
+package fencing
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fence"
+)
+
+// fault strikes a machine, one of its outlets, or the cluster. If it lasts, it does so until the time.
+type fault struct {
+	name string
+	// silences says that it leaves a machine that can write unheard.
+	silences bool
+	strike   func(o *outlet, until time.Duration)
+}
+
+var faults = []fault{
+	{"partition", true, func(o *outlet, until time.Duration) { o.cutUntil = until }},
+	{"kubelet cut off", true, func(o *outlet, until time.Duration) { o.kubeletCutUntil = until }},
+	{"hang", true, func(o *outlet, until time.Duration) {
+		if boot := o.boots; o.state == running {
+			if o.state = hung; o.Chance(2) {
+				o.after(until-o.Now, func() {
+					if o.state == hung && o.boots == boot {
+						o.state = running
+					}
+				})
+			}
+		}
+	}},
+	{"kernel crash", false, func(o *outlet, until time.Duration) {
+		if boot := o.boots; o.state == running {
+			if o.state, o.runs = dumping, nil; o.Chance(2) {
+				o.after(until-o.Now, func() {
+					if o.state == dumping && o.boots == boot {
+						o.restart()
+					}
+				})
+			}
+		}
+	}},
+	{"power loss", false, func(o *outlet, _ time.Duration) { o.setPower(false) }},
+	{"power button", false, func(o *outlet, _ time.Duration) {
+		// Tenure cannot know of a boot that it never hears, which then runs nothing.
+		o.setPower(true)
+	}},
+	{"unhealthy condition", false, func(o *outlet, _ time.Duration) { o.deadlocked = !o.deadlocked }},
+	{"device unreachable", false, func(o *outlet, until time.Duration) { o.unreachableUntil = until }},
+	{"device ignores commands", false, func(o *outlet, until time.Duration) { o.deafUntil = until }},
+	{"device acts late", false, func(o *outlet, until time.Duration) { o.slowUntil = until + faultsEnd/2 }},
+	{"API outage", false, func(o *outlet, until time.Duration) { o.outageUntil = max(o.outageUntil, (o.Now+until)/2) }},
+	{"pause", false, func(o *outlet, until time.Duration) { o.pausedUntil = (o.Now + until) / 2 }},
+	{"controller crash", false, func(o *outlet, _ time.Duration) {
+		if o.controller != nil && o.Chance(2) {
+			o.controller.doomed = true
+		} else {
+			o.crashController()
+		}
+	}},
+	{"stale watch", false, func(o *outlet, until time.Duration) {
+		if o.controller != nil && len(o.controller.cached) > 0 {
+			o.controller.staleUntil = (o.Now + until) / 2
+		}
+	}},
+	{"fence by hand", false, func(o *outlet, _ time.Duration) {
+		if o.node != nil && fence.Open(o.records, o.name) == nil {
+			o.createRecord(v1alpha1.NodeFenceSpec{NodeName: o.name, NodeUID: o.node.UID, BootID: o.node.Status.NodeInfo.BootID, Trigger: v1alpha1.TriggerManual})
+		}
+	}},
+	{"record deleted or recovery asked", false, func(o *outlet, _ time.Duration) {
+		if record := fence.Open(o.records, o.name); record != nil && o.Chance(2) {
+			record.DeletionTimestamp = &metav1.Time{}
+		} else if record != nil {
+			record.Spec.Recover++
+		}
+	}},
+}
+
+func (m *machine) restart() {
+	m.setPower(false)
+	m.setPower(true)
+}
+
+func (w *world) inflict() {
+	// Most faults go to one machine, or the brakes would hold nearly every fence.
+	m := w.machines[0]
+	if w.Chance(8) {
+		m = w.machines[w.IntN(machines)]
+	}
+	o := m.outlets[[]string{bmc, bmc, pdu, san, san}[w.IntN(5)]]
+	f := faults[w.IntN(len(faults))]
+	if w.Chance(5) {
+		f = faults[w.IntN(4)]
+	}
+	if until := w.Now + w.Between(0, 40*time.Second); !f.silences || !w.liars {
+		w.Note(f.name, m.name, o.device, until)
+		f.strike(o, until)
+	}
+}
+
+// operate is a person who looks in now and then, mends the devices, and otherwise does only what a record asks for.
+func (w *world) operate() {
+	if w.Now%(20*time.Second) != 0 {
+		return
+	}
+	w.liars = false
+	for _, m := range w.machines {
+		for _, o := range m.outlets {
+			o.claimsOff = false
+		}
+		record := fence.Open(w.records, m.name)
+		if record == nil {
+			m.tidyUp()
+			continue
+		}
+		status := &record.Status
+		switch brake, alert := fence.Brake(status), fence.Alert(status); {
+		case brake != nil && (brake.Reason == fence.BrakeNeedsAPerson || brake.Reason == fence.BrakeUnreadableOff) && record.Spec.ConfirmedOffBy == "":
+			w.Note("operator confirms", m.name)
+			m.setPower(false)
+			record.Spec.ConfirmedOffBy = "operator"
+		case alert != nil && (alert.Reason == "StillIsolated" || alert.Reason == "RecoveryOverdue" || alert.Reason == "NotPoweredOn"),
+			brake != nil && (brake.Reason == fence.BrakeStorm || brake.Reason == fence.BrakeIdle):
+			w.Note("operator restarts", m.name)
+			m.restart()
+		case alert != nil || status.Phase == v1alpha1.PhaseOff:
+			w.Note("operator recovers", m.name)
+			record.Spec.Recover++
+		}
+	}
+}
+
+// tidyUp does what the message of a deleted record has left to a person.
+func (m *machine) tidyUp() {
+	if m.node == nil && m.state != running {
+		m.restart() // The pool's replacement has died before it could join.
+	}
+	for _, record := range m.records {
+		if !m.portOn && record.Spec.NodeName == m.name && record.DeletionTimestamp != nil && len(fence.CutOff(&record.Status)) > 0 {
+			m.restart()
+			m.portOn = true
+		}
+	}
+}
