@@ -19,7 +19,6 @@ import (
 
 func TestMain(m *testing.M) { labtest.Main(m) }
 
-
 // stage is one test's namespace, with the real binary to run in it. Whatever else a test checks, it
 // fails if work on its ledger ever overlapped.
 type stage struct {

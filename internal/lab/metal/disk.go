@@ -86,7 +86,7 @@ func newDisk(ctx context.Context, cluster *lab.Cluster) (disk, error) {
 		text, readErr := guest.ReadFile("guest/" + name)
 		err = errors.Join(err, readErr, os.WriteFile(filepath.Join(root, path), text, 0o700))
 	}
-	for path, text := range map[string]string{
+	for path, text := range map[string]string{ //nolint:gosec // It has no password.
 		"kubelet/ca.crt": string(cluster.Admin.CAData), "passwd": "root:x:0:0::/:/bin/sh\n", "hosts": "127.0.0.1 localhost\n", "resolv.conf": "",
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(root, "etc", path), []byte(text), 0o644))

@@ -33,7 +33,7 @@ const (
 	loginSecret     = "bmc-login"
 	communitySecret = "snmp-community"
 	// TokenSecret is for a relay board.
-	TokenSecret = "relay-token" //nolint:gosec // It is a name.
+	TokenSecret = "relay-token"
 )
 
 // Image is the one that controllers are told to take their binary from. A test that runs Jobs adds it to the site.

@@ -67,7 +67,9 @@ func (w *world) after(d time.Duration, do func()) {
 	w.later = append(w.later, appointment{w.Now + d, do})
 }
 
-func seconds(n time.Duration) *metav1.Duration { return &metav1.Duration{Duration: n * time.Second} }
+func seconds(n int) *metav1.Duration {
+	return &metav1.Duration{Duration: time.Duration(n) * time.Second}
+}
 
 func (w *world) choosePolicy() {
 	spec := v1alpha1.FencePolicySpec{
