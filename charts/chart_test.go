@@ -31,8 +31,10 @@ func read(t *testing.T, path string) string {
 func TestEveryOptionRendersIntoWhatTheServerAccepts(t *testing.T) {
 	labtest.NeedsPrograms(t, helm)
 	cluster, ctx, rendered := labtest.Shared(t), t.Context(), filepath.Join(t.TempDir(), "all.yaml")
+	agent, fromWindows := read(t, "../examples/agent/fence_relay"), filepath.Join(t.TempDir(), "agent")
+	labtest.Check(t, os.WriteFile(fromWindows, []byte("\ufeff"+strings.ReplaceAll(agent, "\n", "\r\n")), 0o600))
 	manifest := labtest.Must(exec.CommandContext(ctx, helm, "template", "tenure", "tenure", "-n", fence.ControllerNamespace, "-f", "testdata/everything.yaml",
-		"--set-file", "controller.agents.fence_relay=../examples/agent/fence_relay").Output())(t)
+		"--set-file", "controller.agents.fence_relay="+fromWindows).Output())(t)
 	labtest.Check(t, os.WriteFile(rendered, manifest, 0o600))
 	c := labtest.Must(client.New(cluster.Admin, client.Options{}))(t)
 	operators := map[string]*unstructured.Unstructured{}
@@ -58,7 +60,7 @@ func TestEveryOptionRendersIntoWhatTheServerAccepts(t *testing.T) {
 
 	var agents, dashboard corev1.ConfigMap
 	get("tenure-agents", &agents)
-	labtest.Equal(t, "the agent", agents.Data["fence_relay"], read(t, "../examples/agent/fence_relay"))
+	labtest.Equal(t, "the agent", agents.Data["fence_relay"], agent)
 	get("tenure-dashboard", &dashboard)
 	labtest.Equal(t, "the dashboard", []string{dashboard.Data["tenure.json"], dashboard.Labels["grafana_dashboard"]}, []string{read(t, "tenure/monitoring/dashboard.json"), "1"})
 

@@ -30,6 +30,7 @@ type reporter struct {
 	logs, events serial.Queue
 	failures     leaseclient.FailureLog
 
+	// ctx lasts until the reporter is closed.
 	ctx    context.Context
 	cancel context.CancelFunc
 }
@@ -44,9 +45,6 @@ func newReporter(ctx context.Context, e *Elector) *reporter {
 	r.ctx, r.cancel = context.WithCancel(leaseclient.Quiet(context.WithoutCancel(ctx), r.log))
 	return r
 }
-
-// requestContext lasts until the reporter is closed.
-func (r *reporter) requestContext() context.Context { return r.ctx }
 
 func (r *reporter) close(flush bool) {
 	defer r.cancel()

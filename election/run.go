@@ -36,7 +36,7 @@ func newRun(ctx context.Context, e *Elector, work func(context.Context, *Term) e
 		Elector: e, ctx: ctx, work: work, report: newReporter(ctx, e),
 		events: make(chan candidate.Event), returned: make(chan error, 1), cancelWatch: func() {},
 	}
-	r.requests, r.cancelRequests = context.WithCancel(r.report.requestContext())
+	r.requests, r.cancelRequests = context.WithCancel(r.report.ctx)
 	return r
 }
 

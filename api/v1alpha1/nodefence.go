@@ -60,7 +60,7 @@ type NodeFenceSpec struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=512
 	ConfirmedOffBy string `json:"confirmedOffBy,omitempty"`
-	// Recover asks for the power to be switched on again, as soon as that is safe. Raise it to ask once more.
+	// Recover asks for the storage and the power to be restored, as soon as that is safe. Raise it to ask once more.
 	// +kubebuilder:validation:Minimum=0
 	Recover int32 `json:"recover,omitempty"`
 }
@@ -91,7 +91,7 @@ const (
 	PhaseIsolated Phase = "Isolated"
 	// PhaseDumping has released the work, and leaves the power on for a crash dump.
 	PhaseDumping Phase = "Dumping"
-	// PhaseFenced is confirmed off, and makes sure that the heartbeats have stopped.
+	// PhaseFenced is confirmed off or has sent a kdump notice, and makes sure that the heartbeats have stopped.
 	PhaseFenced Phase = "Fenced"
 	// PhaseReleasing is deleting the pods.
 	PhaseReleasing Phase = "Releasing"
@@ -131,7 +131,7 @@ type NodeFenceStatus struct {
 
 	// Policy is the one that the fence runs under.
 	Policy string `json:"policy,omitempty"`
-	// Evidence is why the node was taken for dead.
+	// Evidence is why the node was taken for dead, or unhealthy.
 	Evidence string `json:"evidence,omitempty"`
 	// LastHeartbeats are the ones that the evidence, and later the fence, rest on. Any other is a sign of life.
 	// +optional

@@ -69,8 +69,8 @@ func (e *evacuateCommand) validate(command *cobra.Command) error {
 	switch {
 	case (r.Zone == "") == (len(r.Nodes) == 0):
 		return usageErrorf("give either --zone or --node")
-	case e.end && (e.wait || command.Flags().Changed("for") || len(r.Except) > 0):
-		return usageErrorf("--end takes only the zone or the nodes")
+	case e.end && (e.wait || command.Flags().Changed("for") || len(r.Except) > 0 || len(r.Namespaces) > 0 || r.Grace != 0):
+		return usageErrorf("--end takes only the zone or the nodes, and ends the evacuation in every namespace")
 	case r.For > longestEvacuation:
 		return usageErrorf("--for is %v, and the limit is %v; run the command again later to extend it", r.For, longestEvacuation)
 	case r.Grace != 0 && r.Grace < time.Second:

@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fence"
 	"github.com/tenure/tenure/internal/fencectl"
 	"github.com/tenure/tenure/internal/kube"
+	"github.com/tenure/tenure/internal/printable"
 )
 
 func newFence(cluster cluster) *cobra.Command {
@@ -60,6 +62,8 @@ func (c cluster) runningController(ctx context.Context) (*kube.Clients, error) {
 type nodeRequest struct {
 	// question and outcome have a %s for the node.
 	question, outcome string
+	// restores says that it deletes no pod.
+	restores bool
 	// refuse says why the request makes no sense, if so.
 	refuse func(*fencectl.Target) error
 	change func(spec *v1alpha1.NodeFenceSpec, user string)
@@ -96,7 +100,7 @@ func (r *nodeRequest) run(command *cobra.Command, cluster cluster, node string) 
 	if err := r.refuse(target); err != nil {
 		return err
 	}
-	preview, err := target.Preview(ctx)
+	preview, err := target.Preview(ctx, !r.restores)
 	if err != nil {
 		return err
 	}
@@ -122,6 +126,9 @@ func (r *nodeRequest) run(command *cobra.Command, cluster cluster, node string) 
 	if err := target.Follow(ctx, report, r.done); err != nil {
 		return err
 	}
+	if status := target.Record.Status; status.Phase == v1alpha1.PhaseCancelled {
+		return result(command, "the fence of %s is over: %s", node, printable.Text(status.Message))
+	}
 	return result(command, r.outcome, node)
 }
 
@@ -129,11 +136,17 @@ func released(status *v1alpha1.NodeFenceStatus) bool {
 	return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReleased)
 }
 
-func notYetReleased(t *fencectl.Target) error {
+// releasedAndOff is false for a node that was released with its power on.
+func releasedAndOff(status *v1alpha1.NodeFenceStatus) bool {
+	return released(status) && !fence.StillPowered(status)
+}
+
+// unlessDone refuses a request that has been met already, or that the record has gone past.
+func unlessDone(t *fencectl.Target, done func(*v1alpha1.NodeFenceStatus) bool) error {
 	if t.Record == nil {
 		return nil
 	}
-	if status := &t.Record.Status; released(status) || t.Record.Spec.BootID != t.Node.Status.NodeInfo.BootID ||
+	if status := &t.Record.Status; done(status) || t.Record.Spec.BootID != t.Node.Status.NodeInfo.BootID ||
 		status.Phase == v1alpha1.PhaseHalted || status.Phase == v1alpha1.PhaseWithdrawing {
 		return fmt.Errorf("the node's open record, %s, is past that point: %s; see `tenure fence history %s`", t.Record.Name, status.Message, t.Node.Name)
 	}
@@ -143,7 +156,8 @@ func notYetReleased(t *fencectl.Target) error {
 func newFenceNode(cluster cluster) *cobra.Command {
 	var reason string
 	request := nodeRequest{
-		question: "Cut the power of %s, and move its work?", outcome: "%s is fenced, and its work is released", refuse: notYetReleased, done: released,
+		question: "Fence %s, and move its work?", outcome: "%s is fenced, and its work is released", done: released,
+		refuse: func(t *fencectl.Target) error { return unlessDone(t, released) },
 		change: func(spec *v1alpha1.NodeFenceSpec, user string) {
 			spec.Trigger, spec.RequestedBy = v1alpha1.TriggerManual, user
 			if reason != "" {
@@ -153,8 +167,8 @@ func newFenceNode(cluster cluster) *cobra.Command {
 	}
 	command := request.bind(&cobra.Command{
 		Use:   "node NODE",
-		Short: "Cut a node's power, and move its work",
-		Long: `Cut a node's power, and move its work, whether or not it heartbeats.
+		Short: "Cut a node's power or storage, and move its work",
+		Long: `Cut a node's power or storage, and move its work, whether or not it heartbeats.
 
 The node's policy says how, and what happens afterwards. Its brakes apply, except those that only ask
 whether the node is dead or has anything to move.`,
@@ -168,7 +182,8 @@ whether the node is dead or has anything to move.`,
 func newFenceConfirm(cluster cluster) *cobra.Command {
 	request := nodeRequest{
 		question: "If it is still running, data will be corrupted. Have you made sure that %s is off?",
-		outcome:  "the work of %s is released", refuse: notYetReleased, done: released,
+		outcome:  "%s counts as off, and its work is released", done: releasedAndOff,
+		refuse: func(t *fencectl.Target) error { return unlessDone(t, releasedAndOff) },
 		change: func(spec *v1alpha1.NodeFenceSpec, user string) { spec.ConfirmedOffBy = user },
 	}
 	return request.bind(&cobra.Command{
@@ -176,8 +191,8 @@ func newFenceConfirm(cluster cluster) *cobra.Command {
 		Short: "Record that a person has switched a node off",
 		Long: `Record that a person has switched a node off, so that its work is released.
 
-Use it when no device can be reached, or the node has none. Tenure takes your word, unless the node
-goes on heartbeating. The node then stays off until you start it.`,
+Use it when no device can be reached, when the node has none, or to end an isolation. Tenure takes your
+word, unless the node goes on heartbeating. It does not switch the node on again by itself.`,
 		Example: `  # After pulling the plug
   tenure fence confirm worker-1`,
 	}, cluster)
@@ -185,7 +200,7 @@ goes on heartbeating. The node then stays off until you start it.`,
 
 func newFenceRecover(cluster cluster) *cobra.Command {
 	request := nodeRequest{
-		question: "Switch %s on again?", outcome: "the power of %s is restored; it gets work again when it is Ready",
+		question: "Switch %s on again?", outcome: "the power of %s is restored; it gets work again when it is Ready", restores: true,
 		refuse: func(t *fencectl.Target) error {
 			if t.Record == nil {
 				return errors.New("the node has no open record, so there is nothing to recover; see `tenure fence history`")
@@ -194,7 +209,9 @@ func newFenceRecover(cluster cluster) *cobra.Command {
 		},
 		change: func(spec *v1alpha1.NodeFenceSpec, _ string) { spec.Recover++ },
 		done: func(status *v1alpha1.NodeFenceStatus) bool {
-			return status.Phase == v1alpha1.PhaseRecovering || status.Phase == v1alpha1.PhaseRecovered || status.Phase == v1alpha1.PhaseCancelled
+			recovered := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionRecovered)
+			nodeGone := recovered != nil && recovered.Reason == fence.NodeGone
+			return status.Phase == v1alpha1.PhaseRecovering || status.Phase == v1alpha1.PhaseRecovered || status.Phase == v1alpha1.PhaseCancelled && !nodeGone
 		},
 	}
 	return request.bind(&cobra.Command{
@@ -202,8 +219,8 @@ func newFenceRecover(cluster cluster) *cobra.Command {
 		Short: "Switch a fenced node on again",
 		Long: `Switch a fenced node on again, as soon as that is safe.
 
-It also undoes a fence that has halted, or that has released nothing yet. A node that is still dead is
-then fenced anew; to prevent that, pause fencing.`,
+It also tries again to connect its storage, and undoes a fence that has halted or has released nothing
+yet. A node that is still dead is then fenced anew; to prevent that, pause fencing.`,
 		Example: `  # After the repair
   tenure fence recover worker-1`,
 	}, cluster)

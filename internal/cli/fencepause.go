@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tenure/tenure/internal/fence"
 	"github.com/tenure/tenure/internal/kube"
 )
 
@@ -30,7 +31,7 @@ func newFencePause(cluster cluster) *cobra.Command {
 		Short: "Hold fencing for a while",
 		Long: `Hold fencing for a while, for some nodes or for all.
 
-No power is switched and no work is released until the pause ends. Running it again sets a new end.
+Nothing is switched and no work is released until the pause ends. Running it again sets a new end.
 It prints the pauses that are then in force.
 
 Rights: get, create and update on the ConfigMap tenure-pause, and get on the Lease, in the controller's
@@ -55,7 +56,7 @@ func (p *pauseCommand) run(command *cobra.Command, cluster cluster, nodes []stri
 	case p.end && command.Flags().Changed("for"):
 		return usageErrorf("--end and --for contradict each other: give one")
 	case p.duration > longestPause:
-		return usageErrorf("--for is %v, and the limit is %v; to spare a node for good, label it tenure.dev/fence=false", p.duration, longestPause)
+		return usageErrorf("--for is %v, and the limit is %v; to spare a node for good, label it %s=false", p.duration, longestPause, fence.OptOutLabel)
 	case len(p.reason) > longestReason:
 		return usageErrorf("--reason is %d bytes long, and the limit is %d", len(p.reason), longestReason)
 	case slices.Contains(nodes, ""):

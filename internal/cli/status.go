@@ -25,7 +25,7 @@ func newStatus(cluster cluster) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show who leads where, and who is silent",
-		Long: `Show who leads where, and who is silent.
+		Long: `Show who leads where, who is silent, and what is evacuated or fenced.
 
 It covers every election and heartbeat, whoever writes it, and needs nothing installed in the cluster.
 When a right is missing it shows the rest, says what it could not see, and exits with 3.

@@ -35,7 +35,8 @@ func newBeforeUninstall(cluster cluster) *cobra.Command {
 				return nil
 			}
 			return fmt.Errorf("an uninstall would strand the finalizers of these NodeFences, and their nodes' taints:\n%s\n"+
-				"Let them finish, run `tenure fence recover NODE`, or delete them, and uninstall again. To keep the release instead, run `helm rollback`", strings.Join(open, "\n"))
+				"Let them finish, run `tenure fence recover NODE`, or delete them; a node that is isolated must first be restarted. Then uninstall again.\n"+
+				"To keep the release instead, run `helm rollback`", strings.Join(open, "\n"))
 		}),
 	}
 }

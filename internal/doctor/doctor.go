@@ -101,10 +101,8 @@ func (x *examination) missed(what string, err error) bool {
 	return err != nil
 }
 
-// live estimates from renewTime. The margin is for a holder whose clock is slow.
 func (x *examination) live(lease *coordinationv1.Lease) bool {
-	return lease != nil && leasekind.Holder(lease) != "" && lease.Spec.RenewTime != nil &&
-		x.clients.Now().Sub(lease.Spec.RenewTime.Time) < leasekind.Duration(lease)+5*time.Second
+	return lease != nil && leasekind.SeemsHeld(lease, x.clients.Now(), 5*time.Second)
 }
 
 // Render writes it for people.

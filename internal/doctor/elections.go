@@ -65,7 +65,7 @@ func (x *examination) checkHolderRights(ctx context.Context, name string, lease 
 		})
 	}
 	// A pod whose account could not even renew has other credentials, as the scheduler does.
-	if last, stamped := stamp.Read(lease); !stamped || !last.Matches(lease) || !may("update", lease.Name) {
+	if _, byTenure := stamp.Current(lease); !byTenure || !may("update", lease.Name) {
 		return
 	}
 	grant := func(verb string) string {

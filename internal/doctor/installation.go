@@ -2,14 +2,13 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -45,28 +44,22 @@ func (x *examination) installation(ctx context.Context) {
 	x.missed("the fences", err)
 	for _, record := range slices.DeleteFunc(records, fence.Closed) {
 		x.found(Warning, "OpenFence", "NodeFence "+record.Name,
-			fmt.Sprintf("it is open (%s), so an uninstall would strand its finalizer, and could leave %s tainted or off", record.Status.Phase, record.Spec.NodeName),
-			"Before you uninstall, let it finish, run `tenure fence recover "+record.Spec.NodeName+"`, or delete the record while the controller runs")
+			fmt.Sprintf("it is open (%s), so an uninstall would strand its finalizer, and could leave %s tainted, off or without its storage", record.Status.Phase, record.Spec.NodeName),
+			"Before you uninstall, let it finish, run `tenure fence recover "+record.Spec.NodeName+"`, or delete the record while the controller runs; a node that is isolated must first be restarted")
 	}
 }
 
 func (x *examination) admissionPolicy(ctx context.Context, name, consequence string) {
-	admission := x.clients.Core.AdmissionregistrationV1()
-	_, err := admission.ValidatingAdmissionPolicies().Get(ctx, name, metav1.GetOptions{})
-	binding := &admissionv1.ValidatingAdmissionPolicyBinding{}
-	if err == nil {
-		binding, err = admission.ValidatingAdmissionPolicyBindings().Get(ctx, name, metav1.GetOptions{})
-	}
-	if apierrors.IsNotFound(err) || err == nil && !slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny) {
+	if denies, err := x.clients.Denies(ctx, name); err == nil && !denies {
 		x.found(Error, "PolicyNotInForce", "ValidatingAdmissionPolicy "+name, "it is missing, or no binding has it deny, so "+consequence, reinstall)
 	} else {
-		x.missed("the admission policies", kube.Explain(err, "get", "validatingadmissionpolicies and their bindings"))
+		x.missed("the admission policies", err)
 	}
 }
 
 func (x *examination) controller(ctx context.Context) {
 	controller, err := fencectl.FindController(ctx, x.clients, "")
-	if apierrors.IsForbidden(err) {
+	if err != nil && !errors.Is(err, fencectl.ErrNoController) {
 		x.missed("the controller", err)
 		return
 	}
@@ -80,12 +73,13 @@ func (x *examination) controller(ctx context.Context) {
 	pauses, err := controller.Pauses(ctx)
 	x.missed("the pauses", err)
 	for _, p := range pauses {
-		x.found(Note, "PolicyNotInForce", "the controller", p.String(), "End it with `tenure fence pause --end` when the work is over")
+		x.found(Note, "PolicyNotInForce", "the controller", p.String(), "End it with `"+p.EndCommand()+"` when the work is over")
 	}
 	// These are used only in an incident, so nothing else would show that they are missing.
 	for _, right := range []authorizationv1.ResourceAttributes{
 		{Verb: "patch", Resource: "nodes"}, {Verb: "list", Resource: "pods"}, {Verb: "delete", Resource: "pods"},
 		{Verb: "list", Group: "storage.k8s.io", Resource: "volumeattachments"}, {Verb: "create", Group: v1alpha1.GroupVersion.Group, Resource: "nodefences"},
+		{Verb: "get", Resource: "persistentvolumeclaims"}, {Verb: "get", Resource: "persistentvolumes"}, {Verb: "delete", Resource: "nodes"},
 	} {
 		if !x.may(ctx, controller.Namespace(), "tenure", right) {
 			x.found(Error, "MissingRight", "the controller", fmt.Sprintf("its account may not %s %s, so a fence would stop halfway", right.Verb, right.Resource), reinstall)

@@ -50,7 +50,7 @@ func (x *examination) legacyLock(resource string, object metav1.ObjectMeta) {
 	if i := slices.IndexFunc(x.elections, func(l *coordinationv1.Lease) bool { return l.Namespace == lock.Namespace && l.Name == lock.Name }); i >= 0 {
 		lease = x.elections[i]
 	}
-	last, stamped := stamp.Read(lock)
+	_, byTenure := stamp.Current(lock)
 	since := func(t *metav1.MicroTime) time.Duration {
 		return x.clients.Now().Sub(ptr.Deref(t, metav1.MicroTime{}).Time)
 	}
@@ -61,10 +61,10 @@ func (x *examination) legacyLock(resource string, object metav1.ObjectMeta) {
 			"Unless a stopped or rolled-back release needs it, it can go: delete the object if it holds nothing else, or run "+unlock)
 	case !x.live(lock):
 		x.found(Note, "IdleLegacyLock", name, "its lock was renewed lately, but is not held now", "Look again in ten minutes: if the migration is over, it will be stale, and can go")
-	case stamped && last.Matches(lock) && !x.live(lease) && since(lock.Spec.AcquireTime) > longestTakeover:
+	case byTenure && !x.live(lease) && since(lock.Spec.AcquireTime) > longestTakeover:
 		x.found(Error, "BlockedBridge", name, fmt.Sprintf("%q holds this lock but has not taken the Lease, so nobody leads", holder),
 			"Look at its log; most likely its role lacks get, create and update on leases.coordination.k8s.io")
-	case stamped && last.Matches(lock):
+	case byTenure:
 		x.found(Note, "Migrating", name, "Tenure holds this lock as a bridge to the Lease",
 			"Once no replica with the old lock is left, roll out a release without MigrateFrom (--migrate-from)")
 	// A Lease that was last renewed before this lock was taken is a dead holder's.

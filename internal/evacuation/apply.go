@@ -9,6 +9,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -140,7 +141,7 @@ func (p *Plan) Await(ctx context.Context, moved func(lease, holder string, place
 		}
 	}
 	for pause := 100 * time.Millisecond; len(waiting) > 0 && clock.Sleep(ctx, pause) == nil; pause = min(pause*5/4, time.Second) {
-		list, err := p.clients.Leases.List(ctx, "", metav1.ListOptions{FieldSelector: "metadata.namespace!=kube-node-lease"})
+		list, err := p.clients.Leases.List(ctx, "", metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease})
 		if err != nil {
 			continue // The control plane may share the zone's trouble.
 		}

@@ -135,6 +135,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	r.run(1, "evacuate --node nowhere --yes", `there is no node "nowhere"`)
 	r.run(2, "evacuate", "either --zone or --node")
 	r.run(2, "evacuate --zone a --for 1000h", "the limit is")
+	r.run(2, "evacuate --zone a --end -n db", "in every namespace")
 	r.run(2, "evacuate --zone a --except primary", "NAMESPACE/NAME")
 	r.run(0, "evacuate --zone b --yes -o json", `"extends": false`)
 	r.run(1, "evacuate --zone a --end", "there is no such evacuation", "zone "+r.zone("b"))

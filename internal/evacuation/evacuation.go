@@ -19,31 +19,31 @@ import (
 	"github.com/tenure/tenure/internal/placement"
 )
 
-// DefaultGrace is the resource's default.
-const DefaultGrace = 30 * time.Second
+// defaultGrace is the resource's default.
+const defaultGrace = 30 * time.Second
 
-// ErrNotInstalled is for a cluster without the resource or the policy.
-var ErrNotInstalled = errors.New("evacuation is not installed in this cluster, so nothing is evacuated: install Tenure's chart, or deploy/evacuation.yaml")
+// errNotInstalled is for a cluster without the resource or the policy.
+var errNotInstalled = errors.New("evacuation is not installed in this cluster, so nothing is evacuated: install Tenure's chart, or deploy/evacuation.yaml")
 
 // List returns all Evacuations, expired ones too.
 func List(ctx context.Context, clients *kube.Clients) ([]v1alpha1.Evacuation, error) {
 	var list v1alpha1.EvacuationList
 	err := clients.Tenure.List(ctx, &list)
 	if apierrors.IsNotFound(err) {
-		return nil, ErrNotInstalled
+		return nil, errNotInstalled
 	}
 	return list.Items, explain(err, "list")
 }
 
 func explain(err error, verb string) error { return kube.Explain(err, verb, "evacuations.tenure.dev") }
 
-// CheckInstalled fails if the policy or its binding is known to be missing. Their presence proves nothing.
-func CheckInstalled(ctx context.Context, clients *kube.Clients) error {
+// checkInstalled fails if the policy or its binding is known to be missing. Their presence proves nothing.
+func checkInstalled(ctx context.Context, clients *kube.Clients) error {
 	admission := clients.Core.AdmissionregistrationV1()
 	_, policyErr := admission.ValidatingAdmissionPolicies().Get(ctx, leaseclient.EvacuationPolicy, metav1.GetOptions{})
 	_, bindingErr := admission.ValidatingAdmissionPolicyBindings().Get(ctx, leaseclient.EvacuationPolicy, metav1.GetOptions{})
 	if apierrors.IsNotFound(policyErr) || apierrors.IsNotFound(bindingErr) {
-		return ErrNotInstalled
+		return errNotInstalled
 	}
 	return nil
 }
@@ -77,7 +77,7 @@ const (
 
 // StandingOf is for a holder that is inside.
 func StandingOf(e *v1alpha1.Evacuation, lease *coordinationv1.Lease) Standing {
-	settled := cmp.Or(e.Spec.Since, &e.CreationTimestamp).Add(cmp.Or(e.Spec.GracePeriod, &metav1.Duration{Duration: DefaultGrace}).Duration)
+	settled := cmp.Or(e.Spec.Since, &e.CreationTimestamp).Add(cmp.Or(e.Spec.GracePeriod, &metav1.Duration{Duration: defaultGrace}).Duration)
 	switch {
 	case !inScope(e, lease) || slices.Contains(e.Spec.Except, leaseName(lease)):
 		return LeftAlone

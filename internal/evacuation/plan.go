@@ -60,7 +60,7 @@ func Prepare(ctx context.Context, clients *kube.Clients, request Request) (*Plan
 	if err != nil {
 		return nil, err
 	}
-	if err := CheckInstalled(ctx, clients); err != nil {
+	if err := checkInstalled(ctx, clients); err != nil {
 		return nil, err
 	}
 	p, now := &Plan{clients: clients, Leaders: []Leader{}}, clients.Now()
@@ -101,8 +101,7 @@ func (p *Plan) readLeaders(ctx context.Context) ([]*coordinationv1.Lease, error)
 	for i := range list.Items {
 		lease := &list.Items[i]
 		// The margin is for a leader whose clock is slow, or that is in trouble already.
-		if leasekind.Of(lease) == leasekind.Election && leasekind.Holder(lease) != "" && inScope(p.Evacuation, lease) &&
-			lease.Spec.RenewTime != nil && p.clients.Now().Sub(lease.Spec.RenewTime.Time) < leasekind.Duration(lease)+time.Minute {
+		if leasekind.Of(lease) == leasekind.Election && inScope(p.Evacuation, lease) && leasekind.SeemsHeld(lease, p.clients.Now(), time.Minute) {
 			leases = append(leases, lease)
 		}
 	}

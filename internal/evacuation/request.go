@@ -123,7 +123,7 @@ func (r Request) End(ctx context.Context, clients *kube.Clients, dryRun bool) (e
 	var others []string
 	for _, e := range existing {
 		if !r.matches(&e) {
-			others = append(others, Describe(&e))
+			others = append(others, describe(&e))
 			continue
 		}
 		if !dryRun {
@@ -140,8 +140,8 @@ func (r Request) End(ctx context.Context, clients *kube.Clients, dryRun bool) (e
 	return ended, nil
 }
 
-// Describe says what it bars.
-func Describe(e *v1alpha1.Evacuation) string {
+// describe says what it bars.
+func describe(e *v1alpha1.Evacuation) string {
 	if e.Spec.Zone != "" {
 		return "zone " + e.Spec.Zone
 	}

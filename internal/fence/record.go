@@ -43,6 +43,14 @@ func Closed(record *v1alpha1.NodeFence) bool {
 	return slices.Contains([]v1alpha1.Phase{v1alpha1.PhaseRecovered, v1alpha1.PhaseDeleted, v1alpha1.PhaseCancelled}, record.Status.Phase)
 }
 
+// NodeGone is the reason of a record that was closed because its Node is.
+const NodeGone = "NodeGone"
+
+// StillPowered says that the fence rests on something other than the power.
+func StillPowered(status *v1alpha1.NodeFenceStatus) bool {
+	return status.Fence != nil && (status.Fence.Method == v1alpha1.FenceIsolated || status.Fence.Method == v1alpha1.FenceCrashDump)
+}
+
 // ByAge orders records from the oldest.
 func ByAge(a, b *v1alpha1.NodeFence) int {
 	return cmp.Or(Began(a).Compare(Began(b)), cmp.Compare(a.Name, b.Name))

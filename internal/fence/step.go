@@ -99,7 +99,7 @@ func (m *machine) nodeGone() {
 		m.setCondition(v1alpha1.ConditionRecovered, metav1.ConditionFalse, "NodeDeleted", message)
 	default:
 		m.do(Abort{})
-		m.close("NodeGone", "the Node was deleted or replaced by another of its name, which is not touched; "+m.leftAsItIs())
+		m.close(NodeGone, "the Node was deleted or replaced by another of its name, which is not touched; "+m.leftAsItIs())
 	}
 }
 
@@ -165,10 +165,7 @@ func (m *machine) fencedBy(method v1alpha1.FenceMethod) bool {
 	return m.status.Fence != nil && m.status.Fence.Method == method
 }
 
-// stillPowered says that the fence rests on something other than the power.
-func (m *machine) stillPowered() bool {
-	return m.fencedBy(v1alpha1.FenceIsolated) || m.fencedBy(v1alpha1.FenceCrashDump)
-}
+func (m *machine) stillPowered() bool { return StillPowered(m.status) }
 
 func (m *machine) rebooted() bool {
 	boot := m.Node.Status.NodeInfo.BootID

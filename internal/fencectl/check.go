@@ -34,6 +34,7 @@ type CheckedOutlet struct {
 	Device  string         `json:"device"`
 	Node    string         `json:"node"`
 	Power   v1alpha1.Power `json:"power,omitempty"`
+	Storage bool           `json:"storage,omitempty"`
 	Problem string         `json:"problem,omitempty"`
 }
 
@@ -128,7 +129,7 @@ func (c *Checkup) addDevice(d *v1alpha1.FenceDevice) {
 	}
 	for _, node := range slices.Sorted(maps.Keys(d.Status.Nodes)) {
 		outlet := d.Status.Nodes[node]
-		if c.Outlets = append(c.Outlets, CheckedOutlet{d.Name, node, outlet.Power, outlet.Problem}); outlet.Problem != "" {
+		if c.Outlets = append(c.Outlets, CheckedOutlet{d.Name, node, outlet.Power, outlet.Storage, outlet.Problem}); outlet.Problem != "" {
 			c.Problems++
 		}
 	}
@@ -168,10 +169,10 @@ func (c Checkup) Render(page *table.Page, _ bool) {
 	}
 	rows = nil
 	for _, o := range c.Outlets {
-		rows = append(rows, append(table.Texts(o.Device, o.Node, cmp.Or(string(o.Power), "unknown")), verdict(o.Problem)))
+		rows = append(rows, append(table.Texts(o.Device, o.Node, map[bool]string{true: "storage", false: "power"}[o.Storage], cmp.Or(string(o.Power), "unknown")), verdict(o.Problem)))
 	}
 	page.Title("Outlets")
-	page.Table([]string{"DEVICE", "NODE", "POWER", "RESULT"}, rows)
+	page.Table([]string{"DEVICE", "NODE", "CUTS", "STATE", "RESULT"}, rows)
 	page.Line(table.Plain, "")
 	for _, warning := range c.Warnings {
 		page.Line(table.Warning, "Warning: "+warning)

@@ -25,6 +25,9 @@ import (
 // ErrNotInstalled is for a cluster without the fencing resources.
 var ErrNotInstalled = errors.New("fencing is not installed in this cluster: install Tenure's chart, or deploy/install.yaml")
 
+// ErrNoController is for a cluster in which none has ever led.
+var ErrNoController = errors.New("found no controller")
+
 // Controller is the fencing controller, as its Lease shows it.
 type Controller struct {
 	clients *kube.Clients
@@ -46,7 +49,7 @@ func FindController(ctx context.Context, clients *kube.Clients, namespace string
 		}
 	}
 	if leaseclient.IsLeaseMissing(err) {
-		return Controller{}, fmt.Errorf("found no controller in the namespace %s: start it, or name its namespace with -n", guess)
+		return Controller{}, fmt.Errorf("%w in the namespace %s: start it, or name its namespace with -n", ErrNoController, guess)
 	}
 	return Controller{}, leaseclient.Explain(err, "get", guess, fence.ControllerLease)
 }
@@ -56,8 +59,7 @@ func (c Controller) Namespace() string { return c.lease.Namespace }
 
 // Running fails if no replica seems to lead.
 func (c Controller) Running() error {
-	renewed := c.lease.Spec.RenewTime
-	if leasekind.Holder(c.lease) == "" || renewed == nil || c.clients.Now().Sub(renewed.Time) > 2*leasekind.Duration(c.lease) {
+	if !leasekind.SeemsHeld(c.lease, c.clients.Now(), leasekind.Duration(c.lease)) {
 		return fmt.Errorf("no controller is leading, so nothing would be done: look at its pods in the namespace %s", c.lease.Namespace)
 	}
 	return nil

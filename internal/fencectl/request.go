@@ -65,8 +65,8 @@ func FindTarget(ctx context.Context, clients *kube.Clients, name string) (*Targe
 	return &Target{clients, node, fence.Open(records, name)}, kube.Explain(err, "get", "nodes")
 }
 
-// Preview says, line by line, what a fence would act on.
-func (t *Target) Preview(ctx context.Context) ([]string, error) {
+// Preview says, line by line, what a request would act on.
+func (t *Target) Preview(ctx context.Context, deletesPods bool) ([]string, error) {
 	var policies v1alpha1.FencePolicyList
 	if err := t.clients.Tenure.List(ctx, &policies); err != nil {
 		return nil, explain(err, "list", "fencepolicies")
@@ -77,6 +77,9 @@ func (t *Target) Preview(ctx context.Context) ([]string, error) {
 			continue
 		}
 		lines = append(lines, fmt.Sprintf("Policy:  %s (%s), %s; afterwards %s", policy.Name, policy.Spec.Mode, means(fence.WithDefaults(policy.Spec)), policy.Spec.AfterRelease))
+		if kdump := fence.WithDefaults(policy.Spec).Kdump; kdump != nil {
+			lines = append(lines, fmt.Sprintf("Kdump:   a silent node first has %v to send a notice", kdump.Wait.Duration))
+		}
 		if why := policy.Status.Unprotected[t.Node.Name]; why != "" {
 			lines = append(lines, "Warning: "+why)
 		}
@@ -91,6 +94,9 @@ func (t *Target) Preview(ctx context.Context) ([]string, error) {
 		lines = append(lines, fmt.Sprintf("Kubelet: last renewed %v ago", max(0, t.clients.Now().Sub(lease.Spec.RenewTime.Time)).Round(time.Second)))
 	}
 
+	if !deletesPods {
+		return lines, nil
+	}
 	pods, err := t.clients.Core.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + t.Node.Name})
 	if err != nil {
 		return append(lines, "Pods:    unknown: "+kube.Explain(err, "list", "pods").Error()), nil
@@ -161,13 +167,17 @@ func (t *Target) Follow(ctx context.Context, report func(v1alpha1.Step), done fu
 				reported = step.Time.Time
 			}
 		}
-		trouble = status.Message
+		t.Record, trouble = &record, status.Message
 		brake := fence.Brake(status)
 		switch {
 		case done(status):
 			return nil
 		case fence.Closed(&record):
 			return fmt.Errorf("the record %s is closed: %s", name, status.Message)
+		case status.Phase == v1alpha1.PhaseOff && status.ObservedRecover >= record.Spec.Recover:
+			return errors.New(status.Message)
+		case status.Release != nil && fence.Alert(status) != nil:
+			return fmt.Errorf("%s\nThe record %s stays open, and goes on when it can", status.Message, name)
 		case fence.Alert(status) != nil, status.Phase == v1alpha1.PhaseHalted,
 			brake != nil && !slices.Contains(passing, brake.Reason):
 			return fmt.Errorf("%s\nThe record stays open, and goes on when it can (a request that has not begun lapses after an hour); `kubectl delete nodefence %s` calls it off", status.Message, name)

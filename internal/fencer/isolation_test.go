@@ -154,6 +154,20 @@ func TestIsolationAloneEndsOnlyAtARebootAndAFailedUndoIsShown(t *testing.T) {
 	s.nothingSwitched()
 }
 
+func TestAPersonCanEndAnIsolationByConfirmingThatTheNodeIsOff(t *testing.T) {
+	s := newScene(t, 2)
+	s.isolateWithASwitch(0)
+	s.Policy.Spec.Power = nil
+	s.start()
+	s.tenure(0, "fence check "+s.Name, "storage")
+	s.tenure(0, "fence node --yes "+s.victim.Name, "and never the power", "its work is released")
+	s.awaitMove()
+	s.victim.SetPower(false)
+	s.tenure(0, "fence confirm --yes "+s.victim.Name, "counts as off")
+	s.awaitPhase(v1alpha1.PhaseOff)
+	labtest.Equal(t, "port", s.victim.Port.Power(), true)
+}
+
 func TestEachAgentMustBeListedForWhatItCuts(t *testing.T) {
 	s := newScene(t, 1)
 	s.isolateWithASwitch(time.Hour)

@@ -48,7 +48,7 @@ func Prepare(ctx context.Context, client *leaseclient.Client, namespace, name st
 
 // termOf is empty unless a Tenure term holds the Lease.
 func termOf(lease *coordinationv1.Lease) string {
-	if held, stamped := stamp.Read(lease); stamped && held.Matches(lease) && !held.Released {
+	if held, byTenure := stamp.Current(lease); byTenure && !held.Released {
 		return held.Term
 	}
 	return ""

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -89,6 +91,18 @@ func (c *Clients) Installed(ctx context.Context) (map[string]bool, error) {
 		installed[resource.Name] = true
 	}
 	return installed, Explain(client.IgnoreNotFound(err), "discover", "Tenure's resources")
+}
+
+// Denies reports whether the admission policy exists, with a binding of its name that has it deny.
+func (c *Clients) Denies(ctx context.Context, policy string) (bool, error) {
+	admission := c.Core.AdmissionregistrationV1()
+	_, err := admission.ValidatingAdmissionPolicies().Get(ctx, policy, metav1.GetOptions{})
+	binding := &admissionv1.ValidatingAdmissionPolicyBinding{}
+	if err == nil {
+		binding, err = admission.ValidatingAdmissionPolicyBindings().Get(ctx, policy, metav1.GetOptions{})
+	}
+	return err == nil && slices.Contains(binding.Spec.ValidationActions, admissionv1.Deny),
+		Explain(client.IgnoreNotFound(err), "get", "validatingadmissionpolicies and their bindings")
 }
 
 // User is who the API server takes the caller for.

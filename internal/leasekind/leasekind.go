@@ -42,6 +42,11 @@ func Duration(lease *coordinationv1.Lease) time.Duration {
 	return time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 }
 
+// SeemsHeld estimates from renewTime. The margin is for a holder whose clock is slow.
+func SeemsHeld(lease *coordinationv1.Lease, now time.Time, margin time.Duration) bool {
+	return Holder(lease) != "" && lease.Spec.RenewTime != nil && now.Sub(lease.Spec.RenewTime.Time) < Duration(lease)+margin
+}
+
 // Renewed reports whether next shows a sign of life that last did not. An edit of the metadata is none.
 func Renewed(last, next *coordinationv1.Lease) bool {
 	return last.UID != next.UID || Holder(last) != Holder(next) || !last.Spec.RenewTime.Equal(next.Spec.RenewTime)

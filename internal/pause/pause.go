@@ -1,6 +1,6 @@
 // Package pause stores pauses of fencing, in a ConfigMap that is in no chart, so that no sync reverts it.
 //
-// Each key is a node's name, or Everything. Each value is a Pause, as JSON. That format is kept for good.
+// Each key is a node's name, or everyNode. Each value is a Pause, as JSON. That format is kept for good.
 package pause
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,8 +17,8 @@ import (
 const (
 	// ConfigMap is its name, in the controller's namespace.
 	ConfigMap = "tenure-pause"
-	// Everything is the key for all nodes. No node can have that name.
-	Everything = "_all"
+	// everyNode is the key for all nodes. No node can have that name.
+	everyNode = "_all"
 )
 
 // Pause is one entry.
@@ -37,7 +38,7 @@ func InForce(stored *corev1.ConfigMap, now time.Time) []Pause {
 		if json.Unmarshal([]byte(stored.Data[key]), &p) != nil {
 			p = Pause{}
 		}
-		if p.Node = key; key == Everything {
+		if p.Node = key; key == everyNode {
 			p.Node = ""
 		}
 		if p.Until.IsZero() || now.Before(p.Until) {
@@ -63,7 +64,7 @@ func (p Pause) String() string {
 		text = "fencing is paused for " + p.Node
 	}
 	if p.Until.IsZero() {
-		return text + " by an entry that cannot be read; end it with `tenure fence pause --end`"
+		return text + " by an entry that cannot be read; end it with `" + p.EndCommand() + "`"
 	}
 	text += fmt.Sprintf(" until %s, by %s", p.Until.UTC().Format(time.RFC3339), p.By)
 	if p.Reason != "" {
@@ -72,6 +73,9 @@ func (p Pause) String() string {
 	return text
 }
 
+// EndCommand is what ends it.
+func (p Pause) EndCommand() string { return strings.TrimSpace("tenure fence pause --end " + p.Node) }
+
 // Store replaces the entries.
 func Store(into *corev1.ConfigMap, pauses []Pause) {
 	damaged := into.Data
@@ -79,7 +83,7 @@ func Store(into *corev1.ConfigMap, pauses []Pause) {
 	for _, p := range pauses {
 		key := p.Node
 		if key == "" {
-			key = Everything
+			key = everyNode
 		}
 		text, _ := json.Marshal(p) // Strings and a time always encode.
 		if into.Data[key] = string(text); p.Until.IsZero() {

@@ -27,8 +27,8 @@ type Map struct {
 	Pods  map[types.NamespacedName]*corev1.Pod
 }
 
-// AddNode makes a node known.
-func (m *Map) AddNode(name string, labels map[string]string) {
+// addNode makes a node known.
+func (m *Map) addNode(name string, labels map[string]string) {
 	if m.Zones == nil {
 		m.Zones, m.hosts = map[string]string{}, map[string]string{}
 	}
@@ -43,9 +43,9 @@ func (m *Map) AddNode(name string, labels map[string]string) {
 	}
 }
 
-// Host is the host name at the start of the holder's identity. In a pod, that is the pod's name, or the
+// hostOf is the host name at the start of the holder's identity. In a pod, that is the pod's name, or the
 // node's with the host's network.
-func Host(lease *coordinationv1.Lease) string {
+func hostOf(lease *coordinationv1.Lease) string {
 	host, _, _ := strings.Cut(leasekind.Holder(lease), "_")
 	return host
 }
@@ -67,7 +67,7 @@ func (m *Map) Hosts() []string {
 
 // Of places the Lease's holder.
 func (m *Map) Of(lease *coordinationv1.Lease) Place {
-	host := Host(lease)
+	host := hostOf(lease)
 	if host == "" {
 		return Place{}
 	}

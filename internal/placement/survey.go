@@ -27,7 +27,7 @@ func (m *Map) ReadNodes(ctx context.Context, client metadata.Interface) error {
 		return err
 	}
 	for _, node := range nodes.Items {
-		m.AddNode(node.Name, node.Labels)
+		m.addNode(node.Name, node.Labels)
 	}
 	return nil
 }
@@ -37,7 +37,7 @@ func (m *Map) ReadNodes(ctx context.Context, client metadata.Interface) error {
 func (m *Map) ReadHolders(ctx context.Context, client kubernetes.Interface, namespace string, leases []*coordinationv1.Lease) error {
 	wanted := map[types.NamespacedName]bool{}
 	for _, lease := range leases {
-		if host := Host(lease); len(validation.IsDNS1123Subdomain(host)) == 0 {
+		if host := hostOf(lease); len(validation.IsDNS1123Subdomain(host)) == 0 {
 			wanted[types.NamespacedName{Namespace: lease.Namespace, Name: host}] = true
 		}
 	}

@@ -47,6 +47,12 @@ func Read(lease *coordinationv1.Lease) (Stamp, bool) {
 	return s, true
 }
 
+// Current returns the Lease's stamp, and whether Tenure was the last to write the spec.
+func Current(lease *coordinationv1.Lease) (Stamp, bool) {
+	s, stamped := Read(lease)
+	return s, stamped && s.Matches(lease)
+}
+
 // Duration is how long after its last write the term may still be running.
 func (s Stamp) Duration() time.Duration { return time.Duration(s.Seconds) * time.Second }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/tenure/tenure/internal/evacuation"
+	"github.com/tenure/tenure/internal/leaseclient"
 	"github.com/tenure/tenure/internal/leasekind"
 	"github.com/tenure/tenure/internal/printable"
 	"github.com/tenure/tenure/internal/table"
@@ -29,7 +30,11 @@ type Evacuation struct {
 
 func (g *Gatherer) evacuations(ctx context.Context, elections []*coordinationv1.Lease, now time.Time) ([]Evacuation, error) {
 	existing, err := evacuation.List(ctx, g.clients)
-	enforced := len(existing) > 0 && evacuation.CheckInstalled(ctx, g.clients) == nil
+	enforced := false
+	if len(existing) > 0 {
+		denies, unknown := g.clients.Denies(ctx, leaseclient.EvacuationPolicy)
+		enforced = denies || unknown != nil
+	}
 	var shown []Evacuation
 	for _, e := range existing {
 		one := Evacuation{

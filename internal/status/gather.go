@@ -112,7 +112,7 @@ func (g *Gatherer) report(ctx context.Context, leases []*coordinationv1.Lease) R
 		e := describeElection(lease, g.places.Of(lease), now)
 		r.Elections = append(r.Elections, e)
 		if e.State == Fresh {
-			r.LeadersByZone[cmp.Or(e.Zone, UnknownZone)]++
+			r.LeadersByZone[cmp.Or(e.Zone, unknownZone)]++
 		}
 	}
 
@@ -180,10 +180,10 @@ func describe(lease *coordinationv1.Lease, limit time.Duration, now time.Time) L
 }
 
 func describeElection(lease *coordinationv1.Lease, place placement.Place, now time.Time) Election {
-	last, stamped := stamp.Read(lease)
+	_, byTenure := stamp.Current(lease)
 	e := Election{
 		Lease: describe(lease, leasekind.Duration(lease), now), Pod: place.Pod, Node: place.Node, Zone: place.Zone,
-		AcquireTime: lease.Spec.AcquireTime, Transitions: ptr.Deref(lease.Spec.LeaseTransitions, 0), Tenure: stamped && last.Matches(lease),
+		AcquireTime: lease.Spec.AcquireTime, Transitions: ptr.Deref(lease.Spec.LeaseTransitions, 0), Tenure: byTenure,
 	}
 	if e.Holder == "" {
 		e.State, e.AcquireTime = Vacant, nil

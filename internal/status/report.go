@@ -33,8 +33,8 @@ const (
 	Vacant State = "vacant"
 )
 
-// UnknownZone is the key in LeadersByZone for those that could not be placed.
-const UnknownZone = "(unknown)"
+// unknownZone is the key in LeadersByZone for those that could not be placed.
+const unknownZone = "(unknown)"
 
 // Lease is what elections and heartbeats have in common.
 type Lease struct {

@@ -106,7 +106,11 @@ kind: ConfigMap
 metadata:
   name: tenure-agents
   namespace: {{ quote $.Release.Namespace }}
-data: {{ toJson . }}
+# A script that was saved on Windows would not start.
+data:
+  {{- range $name, $script := . }}
+  {{ $name }}: {{ $script | trimPrefix "\ufeff" | replace "\r\n" "\n" | toJson }}
+  {{- end }}
 {{- end }}
 ---
 apiVersion: policy/v1

@@ -37,12 +37,12 @@ func svg(width, height int, style, background, body string) string {
 }
 
 func terminal(output string) (string, error) {
-	_, shown, found := strings.Cut(output, "\nLeader election")
-	if !found {
+	scenes := regexp.MustCompile(`(?s)\n(Leader election.*?)\nEvacuation.*\n(Fencing.*?)\n\nA switch fails`).FindStringSubmatch(output)
+	if scenes == nil {
 		return "", errors.New("this is not the output of `make demo`")
 	}
 	var body strings.Builder
-	lines, columns := strings.Split("$ make demo\n\nLeader election"+strings.TrimRight(shown, "\n"), "\n"), 0
+	lines, columns := strings.Split("$ make demo\n\n"+scenes[1]+"\n[…]\n\n"+scenes[2], "\n"), 0
 	for i, line := range lines {
 		colour := "#d0d7de"
 		if strings.Contains(line, "TWO LEADERS") {
