@@ -1,4 +1,4 @@
-# Everything here needs only Go and make. The lab installs its own control plane on first use.
+# The lab installs its own control plane on first use, and the targets the Debian packages that they need.
 
 # One build cache serves the binaries, vet and the linter. Only the race detector needs cgo.
 export CGO_ENABLED := 0

@@ -99,8 +99,8 @@ spec:
                 maxLength: 1024
                 type: string
               recover:
-                description: Recover asks for the power to be switched on again, as
-                  soon as that is safe. Raise it to ask once more.
+                description: Recover asks for the storage and the power to be restored,
+                  as soon as that is safe. Raise it to ask once more.
                 format: int32
                 minimum: 0
                 type: integer
@@ -259,7 +259,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               evidence:
-                description: Evidence is why the node was taken for dead.
+                description: Evidence is why the node was taken for dead, or unhealthy.
                 type: string
               fence:
                 description: Fence is what the release rests on. An isolation or a

@@ -1,5 +1,8 @@
 {{- if and .Values.controller.enabled .Values.witness.enabled }}
 {{- $w := .Values.witness }}
+{{- if eq $w.namespace .Release.Namespace }}
+{{- fail "witness.namespace is the release's own, whose Leases every node could then reach: name another" }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

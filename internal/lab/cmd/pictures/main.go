@@ -50,8 +50,7 @@ func terminal(output string) (string, error) {
 		} else if strings.HasPrefix(line, "  Tenure") || i == 0 {
 			colour = "#7ee787"
 		}
-		// No-break spaces keep the columns in every viewer.
-		fmt.Fprintf(&body, `<text x="16" y="%d" fill="%s">%s</text>`+"\n", 26+16*i, colour, html.EscapeString(strings.ReplaceAll(line, " ", "\u00a0")))
+		fmt.Fprintf(&body, `<text x="16" y="%d" fill="%s" xml:space="preserve">%s</text>`+"\n", 26+16*i, colour, html.EscapeString(line))
 		columns = max(columns, utf8.RuneCountInString(line))
 	}
 	return svg(32+columns*73/10, 28+16*len(lines), `font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" font-size="12"`, "#161b22", body.String()), nil
