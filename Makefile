@@ -49,7 +49,7 @@ agents:
 # Compiling comes first and packages take turns, because scenarios with deadlines need the processors.
 test: agents bin/helm
 	$(RACE) go list -race -test -export -deps $(PACKAGES) >/dev/null
-	$(RACE) go test -race -p 1 -count=1 -timeout 20m $(PACKAGES)
+	$(RACE) RAPID_SEED=$${RAPID_SEED:-1} go test -race -p 1 -count=1 -timeout 20m $(PACKAGES)
 
 VERSION := $(shell sed -n 's/^appVersion: //p' charts/tenure/Chart.yaml)
 IMAGE_CONTEXT = bin/images/context

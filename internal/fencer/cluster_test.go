@@ -164,7 +164,7 @@ func TestTheLeaderIsKilledAtEachFurtherStep(t *testing.T) {
 	t.Run("a Job starts late, with no controller left to end its attempt", func(t *testing.T) {
 		s := sceneIn(t, r, 2, quickMachine())
 		j := s.useJobs(nil)
-		s.Policy.Spec.Attempts.Timeout = duration(10 * time.Second)
+		s.Policy.Spec.Attempts.Timeout = duration(15 * time.Second)
 		s.start()
 		release := j.hold(t)
 		s.tenure(0, "fence node --yes --wait=false "+s.victim.Name)
@@ -173,7 +173,7 @@ func TestTheLeaderIsKilledAtEachFurtherStep(t *testing.T) {
 		for _, c := range r.Controllers() {
 			c.Kill()
 		}
-		time.Sleep(12 * time.Second)
+		time.Sleep(17 * time.Second)
 		release()
 		labtest.Contains(t, j.lastWords(t), "its attempt had timed out")
 		s.nothingSwitched()

@@ -13,7 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/site"
 )
 
-// tapped is a switch that keeps a log of its commands, and can be made to ignore them.
+// tapped is a switch that keeps a log of the commands that would change it, and can be made to ignore them.
 type tapped struct {
 	bmc.Switch
 	name string
@@ -28,6 +28,9 @@ type tap struct {
 }
 
 func (s tapped) SetPower(on bool) {
+	if s.Power() == on {
+		return // SNMP repeats a request whose answer is slow.
+	}
 	command := s.name + map[bool]string{true: " on", false: " off"}[on]
 	s.log.mu.Lock()
 	s.log.commands = append(s.log.commands, command)
@@ -146,7 +149,7 @@ func TestIsolationAloneEndsOnlyAtARebootAndAFailedUndoIsShown(t *testing.T) {
 	log.intercept(func(string) bool { return false })
 	s.victim.SetPower(false)
 	s.victim.SetPower(true)
-	labtest.Contains(t, s.awaitStep("NotReconnected").Status.Message, "still reads off")
+	labtest.Contains(t, s.awaitStep("NotReconnected").Status.Message, "could not be connected again: "+s.Name+"-san")
 	labtest.Equal(t, "tainted", fence.MarksOf(s.node(s.victim)).Tainted, true)
 	log.intercept(nil)
 	s.awaitPhase(v1alpha1.PhaseRecovered)

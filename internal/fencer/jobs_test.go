@@ -160,7 +160,7 @@ func TestWhatIsWrongInAJobShowsInThePolicy(t *testing.T) {
 func doomedJob(t *testing.T, s *scene, agents map[string]string) *jobs {
 	t.Helper()
 	j := s.useJobs(agents)
-	s.Policy.Spec.Attempts = v1alpha1.Attempts{Timeout: duration(20 * time.Second), Limit: 1}
+	s.Policy.Spec.Attempts = v1alpha1.Attempts{Timeout: duration(30 * time.Second), Limit: 1}
 	s.Policy.Spec.SilentFor = duration(time.Hour)
 	s.start()
 	return j

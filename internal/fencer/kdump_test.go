@@ -99,7 +99,7 @@ func TestEveryOtherNoticeIsIgnored(t *testing.T) {
 	s.victim.CutOff(true)
 	s.awaitBrake(s.victim, fence.BrakeListening)
 	s.setAddress(s.Machines[1], neighbour, taken)
-	time.Sleep(2 * time.Second)
+	time.Sleep(witnessSilentFor)
 	for _, from := range []string{shared, taken, neighbour, stranger} {
 		s.keepSending(from, notice)
 	}

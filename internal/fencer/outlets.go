@@ -16,6 +16,9 @@ import (
 	"github.com/tenure/tenure/internal/fence"
 )
 
+// routineReads is how many run at once.
+const routineReads = 4
+
 // outlets is every device, resolved for each of its nodes, with what has been read from it.
 type outlets struct {
 	survey   *survey
@@ -24,8 +27,7 @@ type outlets struct {
 	tasks    *tasks
 	wake     func(node string)
 	// Routine reads have their own limit, so that they never hold up the look at a silent node.
-	// Those in Jobs, which can take minutes to fail, have one apart again.
-	routine, routineJobs, urgent chan struct{}
+	routine, urgent chan struct{}
 
 	mu             sync.Mutex
 	secretVersions []string
@@ -43,6 +45,8 @@ type resolved struct {
 	// check is the last request for a check that was taken up, and checkSince when.
 	check      string
 	checkSince time.Time
+	// jobSlots are for its routine reads in Jobs, which can take minutes to fail, and so must hold up no other device's.
+	jobSlots chan struct{}
 }
 
 // entry is one outlet. The mutex of outlets guards it.
@@ -81,7 +85,7 @@ type knowledge struct {
 func newOutlets(s *survey, resolver *device.Resolver, jobs *agentjob.Runner, tasks *tasks, wake func(string)) *outlets {
 	return &outlets{
 		survey: s, resolver: resolver, jobs: jobs, tasks: tasks, wake: wake,
-		routine: make(chan struct{}, 4), routineJobs: make(chan struct{}, 4), urgent: make(chan struct{}, 16),
+		routine: make(chan struct{}, routineReads), urgent: make(chan struct{}, 16),
 	}
 }
 

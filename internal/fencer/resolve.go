@@ -56,9 +56,12 @@ func (o *outlets) resolve(ctx context.Context) error {
 func (o *outlets) resolveDevice(ctx context.Context, d *v1alpha1.FenceDevice, available map[string]*corev1.Secret, members map[string]fence.Member) *resolved {
 	before := o.devices[d.Name]
 	if before == nil || before.uid != d.UID {
-		before = &resolved{check: d.Status.ObservedCheck}
+		before = &resolved{check: d.Status.ObservedCheck, jobSlots: make(chan struct{}, routineReads)}
 	}
-	r := &resolved{uid: d.UID, generation: d.Generation, at: time.Now(), nodes: map[string]*entry{}, check: before.check, checkSince: before.checkSince}
+	r := &resolved{
+		uid: d.UID, generation: d.Generation, at: time.Now(), nodes: map[string]*entry{},
+		check: before.check, checkSince: before.checkSince, jobSlots: before.jobSlots,
+	}
 	var opened *device.Device
 	opened, r.problem = o.resolver.Open(ctx, &d.Spec)
 	if r.problem == nil && d.Spec.Job != nil && o.jobs.Image == "" {

@@ -93,7 +93,7 @@ func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Memb
 		if e.due(o.survey.DeviceCheckInterval, r.checkSince) {
 			slots := o.routine
 			if e.inJob() {
-				slots = o.routineJobs
+				slots = r.jobSlots
 			}
 			o.readInTurn(slots, member.Node, []v1alpha1.Outlet{outlet.Outlet}, e)
 		}

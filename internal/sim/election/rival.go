@@ -28,6 +28,7 @@ type rival struct {
 type sighting struct {
 	holder            string
 	acquired, renewed int64
+	transitions       int32
 }
 
 func (w *world) startRival() {
@@ -60,7 +61,7 @@ func (r *rival) restart() { r.leading, r.identity, r.observed = false, r.identit
 func (r *rival) consider(lease *coordinationv1.Lease) {
 	verb, next := candidate.Create, &coordinationv1.Lease{}
 	if lease != nil {
-		seen := sighting{ptr.Deref(lease.Spec.HolderIdentity, ""), lease.Spec.AcquireTime.Unix(), lease.Spec.RenewTime.Unix()}
+		seen := sighting{ptr.Deref(lease.Spec.HolderIdentity, ""), lease.Spec.AcquireTime.Unix(), lease.Spec.RenewTime.Unix(), ptr.Deref(lease.Spec.LeaseTransitions, 0)}
 		if seen != r.observed {
 			r.observed, r.observedAt = seen, r.Now
 		}
