@@ -56,7 +56,7 @@ IMAGE_CONTEXT = bin/images/context
 
 # IMAGE_ARGUMENTS are for the agents image, such as EXTRA_PACKAGES=python3-novaclient.
 images:
-	GOOS=linux go build -ldflags='-s -w' -o $(IMAGE_CONTEXT)/ ./cmd/tenure
+	GOOS=linux go build -ldflags='-s -w -X github.com/tenure/tenure/internal/cli.releaseVersion=v$(VERSION)' -o $(IMAGE_CONTEXT)/ ./cmd/tenure
 	images/build tenure:$(VERSION) bin/images/tenure.tar images/tenure.Dockerfile $(IMAGE_CONTEXT)
 	images/build tenure-agents:$(VERSION) bin/images/tenure-agents.tar images/tenure-agents.Dockerfile $(IMAGE_CONTEXT) $(IMAGE_ARGUMENTS)
 

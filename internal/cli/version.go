@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
 
@@ -15,12 +16,16 @@ type build struct {
 	Platform string `json:"platform"`
 }
 
-// thisBuild has the version that Go derives from the tag or the commit.
+// releaseVersion is set by the linker, for archives and images.
+var releaseVersion string
+
+// thisBuild has that version, or else the one that Go derives from the tag or the commit.
 func thisBuild() build {
 	b := build{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		b.Version = info.Main.Version
 	}
+	b.Version = cmp.Or(releaseVersion, b.Version)
 	return b
 }
 

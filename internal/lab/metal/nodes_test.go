@@ -38,6 +38,7 @@ func TestWhatShipsOnRealNodes(t *testing.T) {
 
 func (r *rack) install() {
 	t := r.t
+	r.run("tenure version", "tenure v0.1.0 ")
 	r.run("helm install "+release+" --create-namespace --set controller.image=tenure-agents:0.1.0", "tenure fence check")
 	r.run("kubectl label namespace tenure-system pod-security.kubernetes.io/enforce=restricted")
 	r.run(fmt.Sprintf("kubectl create secret generic login -n tenure-system --from-literal=username=%s --from-literal=password=%s", bmc.Username, bmc.Password))
