@@ -120,8 +120,11 @@ func TestAnAgentRunsInAJobOnAHealthyNode(t *testing.T) {
 	labtest.NeedsPrograms(t, bmc.IPMIPrograms()...)
 	labtest.Check(t, s.UseIPMI())
 	j := s.useJobs(nil)
-	s.start()
+	// The scheduler would give the suspect the database too. The Jobs tolerate this taint, so only Tenure keeps them off it.
 	suspect := s.Machines[1]
+	s.patchNode(suspect, `{"spec":{"taints":[{"key":"jobs-only","effect":"NoSchedule"}]}}`)
+	s.Device.Spec.Job.TolerateTaints = []string{"jobs-only"}
+	s.start()
 	suspect.CutOffKubelet(true)
 	s.awaitBrake(suspect, fence.BrakeWitnessAlive)
 
@@ -140,7 +143,7 @@ func TestAnAgentRunsInAJobOnAHealthyNode(t *testing.T) {
 		labtest.Equal(t, "the spec has the password", strings.Contains(spec, bmc.Password), false)
 		if switches(pod) {
 			ranOn = append(ranOn, pod.Spec.NodeName)
-			labtest.Contains(t, spec, `"operator":"NotIn","values":["`+suspect.Name, `"operator":"NotIn","values":["`+s.victim.Name)
+			labtest.Contains(t, spec, `"operator":"NotIn","values":["`+suspect.Name, `"operator":"NotIn","values":["`+s.victim.Name, `"key":"jobs-only"`)
 		}
 	}
 	labtest.Equal(t, "where they ran", ranOn, []string{s.Machines[2].Name, s.Machines[2].Name})
