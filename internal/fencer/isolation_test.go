@@ -2,6 +2,7 @@ package fencer_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -114,7 +115,9 @@ func TestStorageThatIsNotCutKeepsAllWorkInPlace(t *testing.T) {
 	s.start()
 	isolate := func() {
 		s.victim.CutOff(true)
-		labtest.Contains(t, s.awaitBrake(s.victim, fence.BrakePowerAfter).Status.Message, other.Namespace+"-data-db-0 is of no class in releaseClasses")
+		s.await(s.victim, "names the volume", func(r *v1alpha1.NodeFence) bool {
+			return strings.Contains(r.Status.Message, other.Namespace+"-data-db-0 is of no class in releaseClasses")
+		})
 		labtest.Equal(t, "port", s.victim.Port.Power(), false)
 		s.nothingReleased()
 	}
