@@ -7,11 +7,19 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
-	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/proc"
 )
+
+// Host keeps a server's files and processes until it stops. A lab.Cluster is one.
+type Host interface {
+	NewFile(kind string) string
+	Run(cmd *exec.Cmd) (*proc.Process, error)
+	OnStop(cleanup func())
+}
 
 const helperScript = `#!/bin/bash
 exec 3<>/dev/tcp/127.0.0.1/%d
@@ -20,12 +28,12 @@ cat <&3
 `
 
 // startHelper writes, in a new folder, the program that a server runs for each question. It passes its arguments to answer.
-func startHelper(cluster *lab.Cluster, answer func(question string) string) (dir, script string, err error) {
+func startHelper(host Host, answer func(question string) string) (dir, script string, err error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return "", "", err
 	}
-	cluster.OnStop(func() { _ = listener.Close() })
+	host.OnStop(func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			question, _ := bufio.NewReader(conn).ReadString('\n')
@@ -33,7 +41,7 @@ func startHelper(cluster *lab.Cluster, answer func(question string) string) (dir
 			_ = conn.Close()
 		}
 	}()
-	dir = cluster.NewFile("device")
+	dir = host.NewFile("device")
 	script = filepath.Join(dir, "helper")
 	return dir, script, errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(script, fmt.Appendf(nil, helperScript, listener.Addr().(*net.TCPAddr).Port), 0o700))
 }

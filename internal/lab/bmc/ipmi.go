@@ -36,7 +36,12 @@ mc_enable 0x20
 
 // StartIPMI runs OpenIPMI's server until the cluster stops, and returns fence_ipmilan's parameters for it.
 func StartIPMI(cluster *lab.Cluster, power Switch) (map[string]v1alpha1.Parameter, error) {
-	dir, script, err := startHelper(cluster, func(question string) string {
+	return StartIPMIAt(cluster, cluster.Address, power)
+}
+
+// StartIPMIAt is StartIPMI for a test that has no cluster.
+func StartIPMIAt(host Host, address string, power Switch) (map[string]v1alpha1.Parameter, error) {
+	dir, script, err := startHelper(host, func(question string) string {
 		switch question {
 		case "get power":
 			return map[bool]string{true: "power:1\n", false: "power:0\n"}[power.Power()]
@@ -51,11 +56,11 @@ func StartIPMI(cluster *lab.Cluster, power Switch) (map[string]v1alpha1.Paramete
 	config, commands := filepath.Join(dir, "lan.conf"), filepath.Join(dir, "sim.emu")
 	port, err := lab.FreePort()
 	if err := errors.Join(err,
-		os.WriteFile(config, fmt.Appendf(nil, lanConfig, cluster.Address, port, script, Username, Password), 0o600),
+		os.WriteFile(config, fmt.Appendf(nil, lanConfig, address, port, script, Username, Password), 0o600),
 		os.WriteFile(commands, []byte(emulation), 0o600),
 	); err != nil {
 		return nil, err
 	}
-	_, err = cluster.Run(exec.Command("ipmi_sim", "-n", "-c", config, "-f", commands, "-s", dir))
-	return map[string]v1alpha1.Parameter{"ip": v1alpha1.Parameter(cluster.Address), "ipport": v1alpha1.Parameter(port), "lanplus": "1", "cipher": "3"}, err
+	_, err = host.Run(exec.Command("ipmi_sim", "-n", "-c", config, "-f", commands, "-s", dir))
+	return map[string]v1alpha1.Parameter{"ip": v1alpha1.Parameter(address), "ipport": v1alpha1.Parameter(port), "lanplus": "1", "cipher": "3"}, err
 }

@@ -52,6 +52,7 @@ type Redfish struct {
 	mu       sync.Mutex
 	quirks   Quirks
 	commands []string
+	refusals int
 }
 
 func newRedfish(power Switch, uuid string) *Redfish {
@@ -114,6 +115,13 @@ func (r *Redfish) Commands() []string {
 	return slices.Clone(r.commands)
 }
 
+// RefusedLogins counts the requests that came with wrong credentials.
+func (r *Redfish) RefusedLogins() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusals
+}
+
 type object = map[string]any
 
 func (r *Redfish) serve(w http.ResponseWriter, request *http.Request) {
@@ -125,6 +133,9 @@ func (r *Redfish) serve(w http.ResponseWriter, request *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	if user, password, _ := request.BasicAuth(); user != Username || password != quirks.Password {
+		r.mu.Lock()
+		r.refusals++
+		r.mu.Unlock()
 		http.Error(w, "{}", http.StatusUnauthorized)
 		return
 	}

@@ -30,10 +30,10 @@ const snmpd = "/usr/sbin/snmpd"
 // SNMPPrograms are what StartSNMP and its agents need.
 func SNMPPrograms() []string { return []string{snmpd, "snmpget", "/usr/sbin/" + PDU.Agent} }
 
-// StartSNMP runs Net-SNMP's server until the cluster stops, with plugs numbered from 1. It returns the agent's
+// StartSNMP runs Net-SNMP's server until the host stops, with plugs numbered from 1. It returns the agent's
 // parameters, but for the plug and the community, which is Password.
-func StartSNMP(cluster *lab.Cluster, kind SNMPKind, plugs []Switch) (map[string]v1alpha1.Parameter, error) {
-	dir, script, err := startHelper(cluster, func(question string) string {
+func StartSNMP(host Host, kind SNMPKind, plugs []Switch) (map[string]v1alpha1.Parameter, error) {
+	dir, script, err := startHelper(host, func(question string) string {
 		words := append(strings.Fields(question), "", "", "", "")
 		plug, _ := strconv.Atoi(strings.TrimPrefix(words[1], kind.table+"."))
 		switch {
@@ -56,6 +56,6 @@ func StartSNMP(cluster *lab.Cluster, kind SNMPKind, plugs []Switch) (map[string]
 	// With only these modules, it knows nothing of this host's own interfaces.
 	server := exec.Command(snmpd, "-f", "-Lo", "-C", "-c", config, "-I", "vacm_conf,pass", "udp:127.0.0.1:"+port)
 	server.Env = append(os.Environ(), "MIBS=", "SNMP_PERSISTENT_DIR="+dir)
-	_, err = cluster.Run(server)
+	_, err = host.Run(server)
 	return map[string]v1alpha1.Parameter{"ip": "127.0.0.1", "ipport": v1alpha1.Parameter(port), "snmp_version": "2c"}, err
 }
