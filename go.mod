@@ -2,6 +2,9 @@ module github.com/tenure/tenure
 
 go 1.26.0
 
+// The factory certificates of some BMCs have a negative serial number, which Go otherwise refuses to parse.
+godebug x509negativeserial=1
+
 require (
 	github.com/creack/pty v1.1.18
 	github.com/go-logr/logr v1.4.4

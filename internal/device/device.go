@@ -1,6 +1,7 @@
 // Package device turns a FenceDevice into outlets that can be read and switched.
 //
-// Parameters are checked against the agent's own metadata, and no error from here contains a secret.
+// Parameters are checked against the agent's own metadata, and no error from here contains a secret. Outlets of one
+// [Resolver] that share a service and credentials also share a limit on failed logins.
 package device
 
 import (
@@ -16,9 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/redfish"
 )
 
 // driver talks to one outlet. The UUID is the node's, for a driver that can compare it.
+// Its errors have no secrets in them, and a refused login is a [LoginError].
 type driver interface {
 	Read(ctx context.Context, uuid string) (v1alpha1.Power, error)
 	Switch(ctx context.Context, uuid string, power v1alpha1.Power) error
@@ -38,6 +41,8 @@ type Outlet struct {
 
 	driver  driver
 	secrets secrets
+	logins  *logins
+	login   loginID
 	// input is everything that the driver was made from.
 	input parameters
 	roots string
@@ -55,19 +60,31 @@ func (o *Outlet) Equal(other *Outlet) bool {
 
 // Read returns on or off, or fails.
 func (o *Outlet) Read(ctx context.Context, node *corev1.Node) (v1alpha1.Power, error) {
-	power, err := o.driver.Read(ctx, node.Status.NodeInfo.SystemUUID)
-	return power, o.secrets.scrub(err)
+	var power v1alpha1.Power
+	err := o.logins.inTurn(ctx, o.login, func() (err error) {
+		power, err = o.driver.Read(ctx, node.Status.NodeInfo.SystemUUID)
+		return err
+	})
+	return power, err
 }
 
 // Switch sends the command. Only a later Read shows whether it worked.
 func (o *Outlet) Switch(ctx context.Context, node *corev1.Node, power v1alpha1.Power) error {
-	return o.secrets.scrub(o.driver.Switch(ctx, node.Status.NodeInfo.SystemUUID, power))
+	return o.logins.atOnce(o.login, func() error { return o.driver.Switch(ctx, node.Status.NodeInfo.SystemUUID, power) })
+}
+
+// Delegate holds a call that reaches the outlet from another process to the same limit on failed logins. The call
+// returns the text of that process's error, and is not made while the login is paused.
+func (o *Outlet) Delegate(ctx context.Context, call func() error) error {
+	return o.logins.inTurn(ctx, o.login, func() error { return reportedRefusal(call()) })
 }
 
 // Resolver is safe for concurrent use.
 type Resolver struct {
 	// AgentDir is the only folder that agents are run from.
 	AgentDir string
+
+	logins logins
 
 	mu        sync.Mutex
 	described map[string]*metadata
@@ -78,7 +95,8 @@ type Device struct {
 	spec     *v1alpha1.FenceDeviceSpec
 	metadata *metadata
 	deriver  *Deriver
-	drive    func(parameters) (driver, error)
+	logins   *logins
+	drive    func(parameters, secrets) (driver, error)
 }
 
 // Open checks what all of the device's outlets have in common. With a Job in the spec it does not look for the agent,
@@ -88,30 +106,39 @@ func (r *Resolver) Open(ctx context.Context, spec *v1alpha1.FenceDeviceSpec) (*D
 	if err != nil {
 		return nil, err
 	}
+	d := &Device{spec: spec, deriver: deriver, logins: &r.logins}
 	if spec.Agent == builtInRedfish {
-		var roots *x509.CertPool
+		var bundle []*x509.Certificate
 		if spec.CABundle != "" {
-			if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM([]byte(spec.CABundle)) {
-				return nil, errors.New("caBundle has no certificate: give it as PEM, and not as base64")
+			if bundle, err = redfish.ParseBundle(spec.CABundle); err != nil {
+				return nil, err
 			}
 		}
-		return &Device{spec, redfishMetadata(), deriver, func(p parameters) (driver, error) { return newRedfish(p, roots) }}, nil
+		d.metadata, d.drive = redfishMetadata(), func(p parameters, hidden secrets) (driver, error) { return newRedfish(p, hidden, bundle) }
+		return d, nil
 	}
 	if spec.Job != nil {
-		return &Device{spec, unseenMetadata(), deriver, func(parameters) (driver, error) { return nil, nil }}, nil
+		d.metadata, d.drive = unseenMetadata(), func(parameters, secrets) (driver, error) { return nil, nil }
+		return d, nil
 	}
 	path, err := findAgent(r.AgentDir, spec.Agent)
 	if err != nil {
 		return nil, err
 	}
-	described, err := r.describe(ctx, path)
-	if err != nil {
+	if d.metadata, err = r.describe(ctx, path); err != nil {
 		return nil, fmt.Errorf("the agent %s cannot be used: %w", spec.Agent, err)
 	}
-	if _, hasPlugs := described.parameters["plug"]; deriver != nil && !hasPlugs {
+	if deriver != nil && !d.metadata.has("plug") {
 		return nil, fmt.Errorf("the agent %s has no parameter plug for plugFrom to set: list the nodes under nodes", spec.Agent)
 	}
-	return &Device{spec, described, deriver, func(p parameters) (driver, error) { return agent{path, p}, nil }}, nil
+	d.drive = func(p parameters, hidden secrets) (driver, error) {
+		logged := newLoggedAgent(spec.Agent, path, d.metadata, p, hidden)
+		if spec.Agent == "fence_redfish" {
+			return withRedfishCheck(logged, p, hidden), nil
+		}
+		return logged, nil
+	}
+	return d, nil
 }
 
 func (r *Resolver) describe(ctx context.Context, path string) (*metadata, error) {
@@ -160,12 +187,13 @@ func (d *Device) Outlet(node *corev1.Node, available map[string]*corev1.Secret) 
 	if err := merged.finish(d.metadata); err != nil {
 		return nil, err
 	}
-	drives, err := d.drive(merged)
+	drives, err := d.drive(merged, hidden)
 	if err != nil {
 		return nil, err
 	}
 	return &Outlet{
 		Address: merged.address(d.spec.Agent, d.metadata), Configuration: merged.configuration(d.spec.Agent),
 		Storage: d.metadata.storage, Plug: plug, driver: drives, secrets: hidden, input: merged, roots: d.spec.CABundle,
+		logins: d.logins, login: merged.login(d.spec.Agent, d.metadata),
 	}, nil
 }

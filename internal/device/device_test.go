@@ -156,7 +156,7 @@ func homeMadeOutlet(dir, password string) (*device.Outlet, error) {
 func TestWhatAnAgentIsGiven(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "not for agents")
 	dir := homeMade(t, `printf '%s\n' "$# $AWS_SECRET_ACCESS_KEY" "$input" >"$0.input"`)
-	for _, c := range [][2]string{{"plain\n", "plain"}, {"\ufeffwindows\r\n", "windows"}, {` a "b" `, `" a "b" "`}, {`"q"`, `""q""`}, {"$(id);#=", "$(id);#="}} {
+	for _, c := range [][2]string{{"plain\n", "plain"}, {"\ufeffwindows\r\n", "windows"}, {"blank\n \t\n", "blank"}, {` a "b" `, `" a "b" "`}, {`"q"`, `""q""`}, {"$(id);#=", "$(id);#="}} {
 		stored, sent := c[0], c[1]
 		labtest.Check(t, labtest.Must(homeMadeOutlet(dir, stored))(t).Switch(t.Context(), node, v1alpha1.PowerOff))
 		labtest.Equal(t, "input", string(labtest.Must(os.ReadFile(dir+"/fence_test.input"))(t)), "0 \naction=off\nip=own\npassword="+sent+"\n")
@@ -177,7 +177,7 @@ func TestAnEscapedOrEncodedSecretIsScrubbedToo(t *testing.T) {
 	const password = `it's\a-secret`
 	dir := homeMade(t, `p=${input##*password=}; yes noise | head -c 100000; printf '%s\n' "$p" | sed 's/\\/\\\\/' ; printf %s "$p" | base64; printf 'Failed: \033[2J'; exit 1`)
 	_, err := labtest.Must(homeMadeOutlet(dir, password))(t).Read(t.Context(), node)
-	labtest.Equal(t, "error", fmt.Sprint(err), `the agent exited with 1: [redacted] [redacted]== Failed: \x1b[2J`)
+	labtest.Equal(t, "error", fmt.Sprint(err), `the agent exited with 1: [redacted] [redacted] Failed: \x1b[2J`)
 }
 
 const (

@@ -109,7 +109,7 @@ func TestTheStrongestLayerWinsUnderAnySpelling(t *testing.T) {
 			t.Fatalf("got %+v and the error %v, want %v", outlet, err, want)
 		}
 		for _, v := range want {
-			if v.secret && !slices.Contains(outlet.secrets, v.text) {
+			if v.secret && !outlet.secrets.has(v.text) {
 				t.Fatalf("%q would not be scrubbed", v.text)
 			}
 		}

@@ -82,6 +82,11 @@ func (m *metadata) current(given string) (name string, known bool) {
 	return name, known
 }
 
+func (m *metadata) has(name string) bool {
+	_, known := m.parameters[name]
+	return known
+}
+
 func (m *metadata) examples() string {
 	var usable []string
 	for name := range m.parameters {

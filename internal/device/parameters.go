@@ -20,6 +20,8 @@ import (
 const longestValue = 4096
 
 var (
+	// lineEnding takes in the blank lines that follow it.
+	lineEnding = regexp.MustCompile(`[\r\n]\s*\z`)
 	credential = regexp.MustCompile(`pass|secret|token|community|key|hexadecimal_kg`)
 	// neutral parameters cannot change which outlet is meant.
 	neutral = regexp.MustCompile(`timeout|^(username|login|delay|power_wait|retry_on|stonith_status_sleep|quiet|verbose|verbose_level|ssl_secure|ssl_insecure)$`)
@@ -65,13 +67,13 @@ func layersOf(settings v1alpha1.Settings, available map[string]*corev1.Secret) (
 		plain[name] = value{text: string(text)}
 	}
 	if settings.SecretName != "" {
-		secret := available[settings.SecretName]
-		if secret == nil {
+		stored := available[settings.SecretName]
+		if stored == nil {
 			return nil, fmt.Errorf("there is no Secret %q in the controller's namespace: create it there", settings.SecretName)
 		}
-		for name, text := range secret.Data {
+		for name, text := range stored.Data {
 			// `echo` and editors add the line ending, and Windows the byte order mark.
-			hidden[name] = value{strings.TrimPrefix(strings.TrimRight(string(text), "\r\n"), "\ufeff"), true}
+			hidden[name] = value{strings.TrimPrefix(lineEnding.ReplaceAllString(string(text), ""), "\ufeff"), true}
 		}
 	}
 	return []parameters{plain, hidden}, nil
@@ -80,8 +82,8 @@ func layersOf(settings v1alpha1.Settings, available map[string]*corev1.Secret) (
 func (p parameters) secrets() secrets {
 	var hidden secrets
 	for name, v := range p {
-		if v.text != "" && (v.secret || credential.MatchString(strings.ToLower(name))) {
-			hidden = append(hidden, v.text)
+		if isCredential := credential.MatchString(strings.ToLower(name)); v.text != "" && (v.secret || isCredential) {
+			hidden = append(hidden, secret{v.text, isCredential})
 		}
 	}
 	return hidden
@@ -168,8 +170,9 @@ func (p parameters) configuration(agent string) string {
 	return strings.Join(parts, "\n")
 }
 
-// address sees through the usual ways of spelling one outlet differently.
-func (p parameters) address(agent string, m *metadata) string {
+// addressFields sees through the usual ways of spelling one outlet differently. It is empty if no parameter is known
+// to say which outlet is meant.
+func (p parameters) addressFields(agent string, m *metadata) map[string]string {
 	fields := map[string]string{}
 	for name, v := range p {
 		if lower := strings.ToLower(name); slices.Contains(addressing, lower) {
@@ -177,7 +180,7 @@ func (p parameters) address(agent string, m *metadata) string {
 		}
 	}
 	if len(fields) == 0 {
-		return p.configuration(agent)
+		return fields
 	}
 	if p["port_as_ip"].text == "1" {
 		fields["ip"], fields["plug"] = fields["plug"], ""
@@ -193,7 +196,14 @@ func (p parameters) address(agent string, m *metadata) string {
 		fields["plug"], fields["ipport"] = "", cmp.Or(fields["ipport"], "443")
 	}
 	fields["ipport"] = cmp.Or(fields["ipport"], m.parameters["ipport"].Content.Default)
+	return fields
+}
 
+func (p parameters) address(agent string, m *metadata) string {
+	fields := p.addressFields(agent, m)
+	if len(fields) == 0 {
+		return p.configuration(agent)
+	}
 	parts := make([]string, len(addressing))
 	for i, name := range addressing {
 		parts[i] = fields[name]

@@ -3,62 +3,73 @@ package device
 import (
 	"cmp"
 	"encoding/base64"
-	"errors"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tenure/tenure/internal/printable"
 )
 
 const (
 	redacted = "[redacted]"
 	// telling is the shortest piece of a secret that gives it away.
-	telling      = 5
-	longestError = 400
-	lastLines    = 3
+	telling = 5
 )
 
-// timestamp starts an agent's log lines. It would make each failure look new.
-var timestamp = regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d+ `)
-
-// secrets are values that no message may contain.
-type secrets []string
-
-// scrub makes an error fit for a status: free of secrets, on one line, and short. An agent may have quoted
-// or escaped a secret, so a line that still has a piece of one is dropped whole.
-func (s secrets) scrub(err error) error {
-	if err == nil {
-		return nil
-	}
-	text := err.Error()
-	for _, secret := range slices.SortedFunc(slices.Values(s), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
-		text = strings.NewReplacer(secret, redacted, base64.RawStdEncoding.EncodeToString([]byte(secret)), redacted).Replace(text)
-	}
-	var lines []string
-	for line := range strings.Lines(text) {
-		if line = timestamp.ReplaceAllString(strings.TrimSpace(line), ""); s.betrayedBy(line) {
-			lines = append(lines, redacted)
-		} else if line != "" {
-			lines = append(lines, line)
-		}
-	}
-	if len(lines) > 1+lastLines {
-		lines = slices.Delete(lines, 1, len(lines)-lastLines)
-	}
-	text = printable.Text(strings.Join(lines, " "))
-	if len(text) > longestError {
-		text = strings.ToValidUTF8(text[:longestError], "") + "…"
-	}
-	return errors.New(text)
+// secret is a value that no message may contain.
+type secret struct {
+	text string
+	// credential is false for a value that is hidden only because it came from a Secret, such as an address.
+	credential bool
 }
 
-func (s secrets) betrayedBy(line string) bool {
-	for _, secret := range s {
-		for i := 0; i+telling <= len(secret); i++ {
-			if strings.Contains(line, secret[i:i+telling]) {
-				return true
-			}
+type secrets []secret
+
+// redact is for text from an agent or a device, and never for Tenure's own words: a gap in a known sentence would
+// show which word the secret is.
+func (s secrets) redact(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = s.redactLine(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// redactLine drops the whole line if it has a credential in it, since an agent's sentences are known too. An agent may
+// have quoted or escaped a secret, so a piece of one is enough.
+func (s secrets) redactLine(line string) string {
+	// An echo of the agent's input looks the same whatever the secret is.
+	if name, text, _ := strings.Cut(line, "="); parameterName.MatchString(name) && s.has(text) {
+		return name + "=" + redacted
+	}
+	if slices.ContainsFunc(s, func(hidden secret) bool { return hidden.credential && hidden.showsIn(line) }) {
+		return redacted
+	}
+	var replacements []string
+	for _, hidden := range slices.SortedFunc(slices.Values(s), func(a, b secret) int { return cmp.Compare(len(b.text), len(a.text)) }) {
+		replacements = append(replacements, hidden.text, redacted)
+	}
+	line = strings.NewReplacer(replacements...).Replace(line)
+	rest := strings.ReplaceAll(line, redacted, "\n")
+	if slices.ContainsFunc(s, func(hidden secret) bool { return hidden.showsIn(rest) }) {
+		return redacted
+	}
+	return line
+}
+
+func (s secrets) has(text string) bool {
+	return slices.ContainsFunc(s, func(hidden secret) bool { return hidden.text == text })
+}
+
+func (s secret) showsIn(line string) bool {
+	size := min(telling, len(s.text))
+	for i := 0; i+size <= len(s.text); i++ {
+		if strings.Contains(line, s.text[i:i+size]) {
+			return true
+		}
+	}
+	// Inside a longer text, such as an Authorization header, base64 can start a group at any of three bytes.
+	for start := range min(3, len(s.text)) {
+		rest := s.text[start:]
+		if groups := rest[:len(rest)/3*3]; groups != "" && strings.Contains(line, base64.StdEncoding.EncodeToString([]byte(groups))) {
+			return true
 		}
 	}
 	return false

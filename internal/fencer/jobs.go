@@ -22,8 +22,18 @@ func (l *leader) refTo(record *v1alpha1.NodeFence, index int) agentjob.Attempt {
 	}
 }
 
-// runJob leaves an attempt's Job in place, for the next controller, until the result is on record.
-func (o *outlets) runJob(ctx context.Context, node *corev1.Node, meant v1alpha1.Outlet, device *v1alpha1.FenceDeviceSpec, attempt *agentjob.Attempt) (agentjob.Report, error) {
+// runJob makes no Job while the outlet's login is paused. The limit on failed logins is kept here, since a Job knows
+// nothing of those before it.
+func (o *outlets) runJob(ctx context.Context, node *corev1.Node, meant v1alpha1.Outlet, e entry, attempt *agentjob.Attempt) (report agentjob.Report, err error) {
+	err = e.outlet.Delegate(ctx, func() error {
+		report, err = o.awaitNewJob(ctx, node, meant, e.device, attempt)
+		return err
+	})
+	return report, err
+}
+
+// awaitNewJob leaves an attempt's Job in place, for the next controller, until the result is on record.
+func (o *outlets) awaitNewJob(ctx context.Context, node *corev1.Node, meant v1alpha1.Outlet, device *v1alpha1.FenceDeviceSpec, attempt *agentjob.Attempt) (agentjob.Report, error) {
 	deadline, _ := ctx.Deadline()
 	name, err := o.jobs.Start(ctx, agentjob.Task{
 		Order:  agentjob.Order{Outlet: meant, Node: node.Name, NodeUID: node.UID, Attempt: attempt},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/agentjob"
+	"github.com/tenure/tenure/internal/device"
 	"github.com/tenure/tenure/internal/fence"
 )
 
@@ -56,7 +57,7 @@ func (o *outlets) switchTo(ctx context.Context, node *corev1.Node, meant v1alpha
 	started := time.Now()
 	e, err := o.lookup(node, meant)
 	if err == nil && e.inJob() {
-		report, err = o.runJob(ctx, node, meant, e.device, &attempt)
+		report, err = o.runJob(ctx, node, meant, e, &attempt)
 	} else if err == nil {
 		err = e.outlet.Switch(ctx, node, attempt.Action)
 	}
@@ -83,7 +84,7 @@ func (o *outlets) readOne(ctx context.Context, node *corev1.Node, meant v1alpha1
 		return nil, reading{err: err}
 	}
 	if e.inJob() {
-		report, err := o.runJob(ctx, node, meant, e.device, nil)
+		report, err := o.runJob(ctx, node, meant, e, nil)
 		return e.knowledge, reading{power: report.Before, storage: report.Storage, err: err}
 	}
 	power, err := e.outlet.Read(ctx, node)
@@ -168,6 +169,10 @@ func (o *outlets) readInTurn(slots chan struct{}, node *corev1.Node, meant []v1a
 func (e *entry) due(interval time.Duration, checkSince time.Time) bool {
 	if e.last.err != nil || e.contradicted {
 		interval = min(interval, 2*time.Second<<min(e.failures, 10))
+	}
+	// The status has promised a retry at this time.
+	if refusal, refused := errors.AsType[*device.LoginError](e.last.err); refused {
+		interval = min(interval, max(refusal.RetryAt.Sub(e.last.finished), 0))
 	}
 	return len(e.underway) == 0 && (time.Since(e.last.finished) > interval || e.last.started.Before(checkSince))
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 )
@@ -16,7 +17,7 @@ func (r replies) RoundTrip(request *http.Request) (*http.Response, error) { retu
 
 func FuzzReplies(f *testing.F) {
 	const root, systems = `{"Systems":{"@odata.id":"/s"}}`, `{"Members":[{"@odata.id":"/s/1"}]}`
-	for _, system := range []string{`{"PowerState":"Off"}`, `{"PowerState":"PoweringOff","UUID":"4c4c4544-0042-3510-8054-b4c04f564434"}`, `{"powerstate":"off"}`, "null", ""} {
+	for _, system := range []string{`{"PowerState":"Off"}`, `{"PowerState":"Off",` + switchable + `}`, `{"PowerState":"PoweringOff","UUID":"4c4c4544-0042-3510-8054-b4c04f564434"}`, `{"powerstate":"off"}`, "null", ""} {
 		f.Add(root, systems, system)
 	}
 	f.Add(`{"Systems":{"@odata.id":"//elsewhere/s"}}`, `{"Members":[{"@odata.id":"/@elsewhere"}]}`, "{}")
@@ -36,6 +37,17 @@ func FuzzReplies(f *testing.F) {
 		_ = json.Unmarshal([]byte(system), &said) // What is not JSON says nothing.
 		if (err == nil) == (power == "") || power == v1alpha1.PowerOff && said.PowerState != "Off" {
 			t.Fatalf("read %q, with the error %v", power, err)
+		}
+	})
+}
+
+func FuzzReasons(f *testing.F) {
+	for _, seed := range []string{`{"error":{"@Message.ExtendedInfo":[{"MessageId":"a","MessageArgs":[1,{}]},7]}}`, `{"error":"\u001b"}`, `{"Messages":{"Message":"\n\u001b"}}`, "null", ""} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if text := (Config{}).quote(reasonIn(body)); len(text) > longestQuote+len("…") || strings.ContainsFunc(text, unicode.IsControl) {
+			t.Fatalf("the reason is %q", text)
 		}
 	})
 }

@@ -4,18 +4,15 @@
 package redfish
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,9 +35,26 @@ type Config struct {
 	Username, Password string
 	// Root defaults to /redfish/v1. System is needed only where the service has several.
 	Root, System string
-	// Roots, if set, replace the machine's.
-	Roots    *x509.CertPool
+	// Bundle, if set, replaces the machine's CAs. It may also hold the BMC's own certificate.
+	Bundle   []*x509.Certificate
 	Insecure bool
+	// Redact, if set, takes secrets out of every text that an error quotes. It never sees this package's own words.
+	Redact func(text string) string
+}
+
+// ErrNotASystem is for a systems_uri that names another kind of resource.
+var ErrNotASystem = errors.New("the resource at systems_uri is not a ComputerSystem, so it cannot switch the host: name a member of /redfish/v1/Systems")
+
+var errRedirected = errors.New("the BMC redirects elsewhere, which is not followed: use the address that it redirects to")
+
+// LoginError says that the BMC refused the credentials. It may lock the account if they are sent again and again.
+type LoginError struct{ answer string }
+
+func (e *LoginError) Error() string { return e.answer }
+
+func refusesLogin(err error) bool {
+	_, refused := errors.AsType[*LoginError](err)
+	return refused
 }
 
 // System is safe for concurrent use. It holds no connection or session between calls.
@@ -54,12 +68,40 @@ type link struct {
 }
 
 type system struct {
+	Type             string `json:"@odata.type"`
 	UUID, PowerState string
 	Actions          struct {
 		Reset struct {
-			Target string `json:"target"`
+			Target  string   `json:"target"`
+			Allowed []string `json:"ResetType@Redfish.AllowableValues"`
 		} `json:"#ComputerSystem.Reset"`
 	}
+}
+
+// checkSwitchable refuses a resource that has a PowerState but cannot cut the host's power, such as a Chassis. It
+// would pass every read, and fail only when a node had died.
+func (s system) checkSwitchable() error {
+	switch reset := s.Actions.Reset; {
+	case s.Type != "" && !strings.Contains(s.Type, "ComputerSystem"):
+		return ErrNotASystem
+	case reset.Target == "":
+		return errors.New("the resource has no ComputerSystem.Reset action, so it cannot switch the host: " +
+			"check that systems_uri names a member of /redfish/v1/Systems, and that the account may control the power")
+	// Some BMCs list only the commands that apply in the present state.
+	case s.PowerState == "On" && len(reset.Allowed) > 0 && !slices.Contains(reset.Allowed, "ForceOff"):
+		return errors.New("the system does not allow ForceOff, so it cannot stop a host that hangs: use another device for this node")
+	}
+	return nil
+}
+
+func (s system) resetType(power v1alpha1.Power) string {
+	switch allowed := s.Actions.Reset.Allowed; {
+	case power == v1alpha1.PowerOff:
+		return "ForceOff"
+	case slices.Contains(allowed, "ForceOn") && !slices.Contains(allowed, "On"):
+		return "ForceOn"
+	}
+	return "On"
 }
 
 // session is one call's connection.
@@ -74,13 +116,11 @@ func (s *System) open(uuid string) *session {
 	return &session{Config: s.config, uuid: uuid, client: &http.Client{
 		Transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: 2 * connectTimeout,
-			//nolint:gosec // The administrator may ask for it, as many BMCs have no certificate that could be checked.
-			TLSClientConfig:        &tls.Config{RootCAs: s.config.Roots, InsecureSkipVerify: s.config.Insecure, MinVersion: tls.VersionTLS12},
-			MaxResponseHeaderBytes: 64 << 10,
+			TLSClientConfig: s.config.tls(), MaxResponseHeaderBytes: 64 << 10,
 		},
 		CheckRedirect: func(request *http.Request, earlier []*http.Request) error {
 			if first := earlier[0]; len(earlier) > 3 || request.Method != first.Method || request.URL.Scheme != "https" || !sameHost(request.URL, first.URL) {
-				return errors.New("the BMC redirects elsewhere, which is not followed")
+				return errRedirected
 			}
 			return nil
 		},
@@ -110,7 +150,7 @@ func (c *session) read(ctx context.Context) (v1alpha1.Power, error) {
 	case "On", "PoweringOn", "PoweringOff", "Paused":
 		return v1alpha1.PowerOn, nil
 	}
-	return "", fmt.Errorf("the system's PowerState is %.40q, which is neither On nor Off", found.PowerState)
+	return "", fmt.Errorf("the system's PowerState is %.40q, which is neither On nor Off", c.quote(found.PowerState))
 }
 
 // Switch sends one command, and waits for the state. Success in the reply proves nothing, and some BMCs
@@ -122,22 +162,35 @@ func (s *System) Switch(ctx context.Context, uuid string, power v1alpha1.Power) 
 	if err != nil || found.PowerState == string(power) {
 		return err
 	}
-	reset := map[v1alpha1.Power]string{v1alpha1.PowerOff: "ForceOff", v1alpha1.PowerOn: "On"}[power]
-	refusal := c.request(ctx, http.MethodPost, found.Actions.Reset.Target, []byte(`{"ResetType":"`+reset+`"}`), nil)
+	command := []byte(`{"ResetType":"` + found.resetType(power) + `"}`)
+	answer, refusal := c.request(ctx, http.MethodPost, found.Actions.Reset.Target, command)
+	if refusesLogin(refusal) {
+		return refusal
+	}
 	if refusal != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, refusalGrace)
 		defer cancel()
 	}
+	reason, task := reasonIn(answer.body), answer.task()
 	for state := found.PowerState; ; {
 		if found, err = c.system(ctx); err == nil {
 			state = found.PowerState
+		} else if refusesLogin(err) {
+			return err
 		}
 		if state == string(power) {
 			return nil
 		}
+		if task != "" {
+			// The task is read only for its reason, and only until it ends.
+			progress, err := c.request(ctx, http.MethodGet, task, nil)
+			if reason = cmp.Or(reasonIn(progress.body), reason); err != nil || !progress.running() {
+				task = ""
+			}
+		}
 		if clock.Sleep(ctx, pollPeriod) != nil {
-			return cmp.Or(refusal, fmt.Errorf("the BMC took the command, but its PowerState stayed %.40q", state))
+			return cmp.Or(refusal, fmt.Errorf("the BMC took the command, but its PowerState stayed %.40q%s", c.quote(state), c.because(reason)))
 		}
 	}
 }
@@ -148,7 +201,10 @@ func (c *session) system(ctx context.Context) (found system, err error) {
 			return found, err
 		}
 	}
-	if err := c.request(ctx, http.MethodGet, c.System, nil, &found); err != nil {
+	if err := c.get(ctx, c.System, &found); err != nil {
+		return found, err
+	}
+	if err := found.checkSwitchable(); err != nil {
 		return found, err
 	}
 	if contradicts(found.UUID, c.uuid) {
@@ -159,55 +215,18 @@ func (c *session) system(ctx context.Context) (found system, err error) {
 
 func (c *session) onlySystem(ctx context.Context) (string, error) {
 	var root struct{ Systems link }
-	if err := c.request(ctx, http.MethodGet, cmp.Or(c.Root, "/redfish/v1"), nil, &root); err != nil {
+	if err := c.get(ctx, cmp.Or(c.Root, "/redfish/v1"), &root); err != nil {
 		return "", err
 	}
 	var systems struct {
 		Members []link
 		Next    string `json:"Members@odata.nextLink"`
 	}
-	if err := c.request(ctx, http.MethodGet, root.Systems.Path, nil, &systems); err != nil {
+	if err := c.get(ctx, root.Systems.Path, &systems); err != nil {
 		return "", err
 	}
 	if len(systems.Members) != 1 || systems.Next != "" {
 		return "", fmt.Errorf("the service lists %d Systems, so it is not clear which to switch: name one in the parameter systems_uri", len(systems.Members))
 	}
 	return systems.Members[0].Path, nil
-}
-
-func (c *session) request(ctx context.Context, method, path string, body []byte, reply any) error {
-	if !strings.HasPrefix(path, "/") {
-		return fmt.Errorf("the link %.80q is not a path on the BMC: check that this is a Redfish service", path)
-	}
-	request, err := http.NewRequestWithContext(ctx, method, "https://"+c.Address+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.SetBasicAuth(c.Username, c.Password)
-	request.Header.Set("Accept", "application/json")
-	request.Header.Set("OData-Version", "4.0")
-	if body != nil {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	response, err := c.client.Do(request)
-	if untrusted := new(tls.CertificateVerificationError); errors.As(err, &untrusted) {
-		return fmt.Errorf("%w; put the BMC's CA in caBundle, or set ssl_insecure to 1", untrusted)
-	}
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-
-	text, err := io.ReadAll(io.LimitReader(response.Body, largestReply+1))
-	switch {
-	case response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("the BMC answered %d: check the username and password, and the account's role", response.StatusCode)
-	case response.StatusCode/100 != 2:
-		return fmt.Errorf("the BMC answered %d to %s %.80s", response.StatusCode, method, path)
-	case len(text) > largestReply:
-		return fmt.Errorf("the reply for %.80s is longer than the limit of 1 MiB", path)
-	case err == nil && reply != nil && json.Unmarshal(text, reply) != nil:
-		return fmt.Errorf("the reply for %.80s is not Redfish JSON: check the address", path)
-	}
-	return err
 }

@@ -19,19 +19,19 @@ func serve(t *testing.T, handler http.HandlerFunc) Config {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	roots := x509.NewCertPool()
-	roots.AddCert(server.Certificate())
-	return Config{Address: server.Listener.Addr().String(), Roots: roots, System: "/system"}
+	return Config{Address: server.Listener.Addr().String(), Bundle: []*x509.Certificate{server.Certificate()}, System: "/system"}
 }
+
+const switchable = `"Actions":{"#ComputerSystem.Reset":{"target":"/reset"}}`
 
 func says(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, text) }
 }
 
 func TestOnlyPowerStateOffIsOff(t *testing.T) {
-	elsewhere := serve(t, says(`{"PowerState":"Off"}`))
+	elsewhere := serve(t, says(`{"PowerState":"Off",`+switchable+`}`))
 	for want, handler := range map[string]http.HandlerFunc{
-		"neither On nor Off":    says(`{"PowerState":null}`),
+		"neither On nor Off":    says(`{"PowerState":null,` + switchable + `}`),
 		"is not Redfish JSON":   says(`<html>Off</html>`),
 		"longer than the limit": says(`{"PowerState":"Off"}` + strings.Repeat(" ", 2<<20)),
 		"answered 500": func(w http.ResponseWriter, _ *http.Request) {
@@ -46,7 +46,7 @@ func TestOnlyPowerStateOffIsOff(t *testing.T) {
 	}
 	labtest.Equal(t, "power", labtest.Must(New(elsewhere).Read(t.Context(), ""))(t), v1alpha1.PowerOff)
 
-	elsewhere.Roots = x509.NewCertPool()
+	elsewhere.Bundle = nil
 	_, err := New(elsewhere).Read(t.Context(), "")
 	labtest.Contains(t, fmt.Sprint(err), "caBundle")
 }
