@@ -1,4 +1,11 @@
-# libvirt over SSH, where each domain is named as its node. The agent reads one that is shutting down as off.
+# libvirt over SSH, where each domain is named as its node.
+#
+# The agent runs plain `virsh`, which shows an ordinary user only that user's own domains. On the host, put the user in
+# the group libvirt, and add this line to its ~/.config/libvirt/libvirt.conf: uri_default = "qemu:///system"
+# `ssh fence@192.0.2.41 virsh domstate worker-1` must then print "running", in English.
+#
+# The agent trusts whichever host key it sees first. To pin the key, build it into the image's /etc/ssh/ssh_known_hosts.
+# A domain that was saved to disk reads as off but can resume, so set ON_SHUTDOWN=shutdown for libvirt-guests.
 apiVersion: v1
 kind: Secret
 metadata: {name: libvirt-login, namespace: tenure-system}

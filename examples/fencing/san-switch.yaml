@@ -1,5 +1,9 @@
 # Storage first, at a switch that has IF-MIB, and power as the last resort.
 # A node with two paths to its storage needs a device for each, and both under isolate.
+#
+# Name each port exactly as its ifDescr. A number is taken for an ifIndex, which can change when the switch restarts.
+# The community needs write access: a read-only one passes `tenure fence check`, and then cannot shut a port.
+# The agent does not save the switch's configuration, so a switch that restarts can reconnect an isolated node.
 apiVersion: v1
 kind: Secret
 metadata: {name: san-login, namespace: tenure-system}
