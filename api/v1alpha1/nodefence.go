@@ -146,6 +146,8 @@ type NodeFenceStatus struct {
 	Fence *Fence `json:"fence,omitempty"`
 	// Release is set just before the first pod is deleted.
 	Release *Release `json:"release,omitempty"`
+	// ReadsOff says that the node is silent and that its power was last read as off. Such a node is not suspect.
+	ReadsOff bool `json:"readsOff,omitempty"`
 	// FencedTooOften says that the node was left off because this was its third fence in an hour.
 	FencedTooOften bool `json:"fencedTooOften,omitempty"`
 	// ObservedRecover is the last value of spec.recover that was acted on.
@@ -179,7 +181,8 @@ type Attempt struct {
 	// Silence, if set, has the heartbeats that the attempt rests on. After any other it sends no command.
 	Silence *Heartbeats      `json:"silence,omitempty"`
 	Started metav1.MicroTime `json:"started"`
-	// Timeout is how long after its start the attempt may still take effect. With Jobs, it runs again from its end.
+	// Timeout is how long the attempt may run. A command that may still be on its way is waited for as long again,
+	// from the attempt's end.
 	Timeout metav1.Duration `json:"timeout"`
 	// Result and Finished are empty while the attempt runs.
 	Result   AttemptResult     `json:"result,omitempty"`
@@ -229,6 +232,9 @@ type Fence struct {
 	// Refuted says that the node went on under the same boot, so these outlets are not its own. They are not
 	// trusted again until their configuration changes or this record is deleted.
 	Refuted bool `json:"refuted,omitempty"`
+	// Doubted has a hash of the node and the address of every outlet that those devices had when the node was heard
+	// after this fence. None of those outlets is used until its address changes or this record is deleted.
+	Doubted []string `json:"doubted,omitempty"`
 }
 
 // FenceMethod is what a fence rests on.

@@ -189,8 +189,9 @@ spec:
                         storage, and not its power.
                       type: boolean
                     timeout:
-                      description: Timeout is how long after its start the attempt
-                        may still take effect. With Jobs, it runs again from its end.
+                      description: |-
+                        Timeout is how long the attempt may run. A command that may still be on its way is waited for as long again,
+                        from the attempt's end.
                       type: string
                   required:
                   - action
@@ -265,6 +266,13 @@ spec:
                 description: Fence is what the release rests on. An isolation or a
                   crash dump gives way to a later confirmed off.
                 properties:
+                  doubted:
+                    description: |-
+                      Doubted has a hash of the node and the address of every outlet that those devices had when the node was heard
+                      after this fence. None of those outlets is used until its address changes or this record is deleted.
+                    items:
+                      type: string
+                    type: array
                   heardAgain:
                     description: HeardAgain is when the node first renewed a Lease
                       after its power was restored, if it had no new boot ID by then.
@@ -362,6 +370,10 @@ spec:
               policy:
                 description: Policy is the one that the fence runs under.
                 type: string
+              readsOff:
+                description: ReadsOff says that the node is silent and that its power
+                  was last read as off. Such a node is not suspect.
+                type: boolean
               release:
                 description: Release is set just before the first pod is deleted.
                 properties:

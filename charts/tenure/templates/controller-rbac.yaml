@@ -17,6 +17,8 @@ rules:
   - {apiGroups: [tenure.dev], resources: [evacuations], verbs: [list, watch, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  # A Job replaces a pod only once it is marked as failed.
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
   # One watch has to bring the kubelets' Leases, the witnesses' and the controller's own probe.
