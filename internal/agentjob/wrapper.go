@@ -26,7 +26,13 @@ import (
 // longestError keeps a report, however it is escaped, within the 2,048 bytes that a kubelet allows each of two containers.
 const longestError = 300
 
-var errTimedOut = errors.New("its time was up")
+// reportTime is the most that the kubelet is left to deliver a report before the controller gives up on it.
+const reportTime = 10 * time.Second
+
+var (
+	errTimedOut  = errors.New("its time was up")
+	errUnchanged = errors.New("the power has not changed")
+)
 
 type wrapper struct {
 	Order
@@ -73,13 +79,29 @@ func (w *wrapper) run(ctx context.Context) (err error) {
 	if err := tether.Deadline(deadline); err != nil {
 		return fmt.Errorf("cannot set the timer that ends the agent: %w", err)
 	}
-	// A quarter of the time is left for the read that confirms.
-	command, cancel := context.WithTimeoutCause(ctx, deadline.Sub(clock.Now())*3/4, errTimedOut)
+	// A quarter of the time is left for the reads that confirm, and for the report to reach the controller.
+	left = deadline.Sub(clock.Now())
+	command, cancel := context.WithTimeoutCause(ctx, left*3/4, errTimedOut)
+	defer cancel()
+	reading, cancel := context.WithTimeoutCause(ctx, left-min(left/8, reportTime), errTimedOut)
 	defer cancel()
 	w.report.Sent = true
 	refusal := w.outlet.Switch(command, w.node, w.Attempt.Action)
-	if w.report.After, err = w.outlet.Read(ctx, w.node); w.report.After == w.Attempt.Action {
+	err = device.Confirm(reading, func(ctx context.Context) error {
+		power, err := w.outlet.Read(ctx, w.node)
+		if ctx.Err() == nil || err == nil {
+			w.report.After = power
+		}
+		if err == nil && power != w.Attempt.Action {
+			return errUnchanged
+		}
+		return err
+	})
+	switch {
+	case err == nil:
 		return nil
+	case errors.Is(err, errUnchanged):
+		return refusal // The report has the reading.
 	}
 	return errors.Join(err, refusal)
 }
@@ -165,7 +187,9 @@ func (w *wrapper) stillWanted(ctx context.Context, record *v1alpha1.NodeFence, s
 	if err != nil {
 		return kube.Explain(err, "get", "nodes")
 	}
-	if record.DeletionTimestamp != nil && w.Attempt.Action == v1alpha1.PowerOff || node.UID != w.NodeUID || node.Status.NodeInfo.BootID != record.Spec.BootID {
+	// Deleting a record does not stop the fence of a node that was released with its power on.
+	calledOff := record.DeletionTimestamp != nil && record.Status.Release == nil
+	if calledOff && w.Attempt.Action == v1alpha1.PowerOff || node.UID != w.NodeUID || node.Status.NodeInfo.BootID != record.Spec.BootID {
 		return errors.New("the record was deleted, or the node has rebooted")
 	}
 	if silence == nil {

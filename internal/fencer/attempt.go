@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/agentjob"
+	"github.com/tenure/tenure/internal/device"
 	"github.com/tenure/tenure/internal/fence"
 )
 
@@ -58,7 +59,7 @@ func (l *leader) startAttempt(record *v1alpha1.NodeFence, node *corev1.Node, ind
 	memo := l.memoOf(record)
 	memo.attempt, memo.expires = a, time.Time{}
 
-	// The time runs from the record, which is what the next controller will wait out.
+	// The time runs from the record, so that the next controller knows when the attempt was over at the latest.
 	deadline, run := a.Started.Add(a.Timeout.Duration), a.switchOn
 	switch {
 	case adopted:
@@ -103,7 +104,7 @@ func (a *attempt) mayProceed(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// commandContext leaves a quarter of the time for the read that confirms.
+// commandContext leaves a quarter of the time for the reads that confirm.
 func commandContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	deadline, _ := ctx.Deadline()
 	return context.WithTimeoutCause(ctx, time.Until(deadline)*3/4, errTimedOut)
@@ -159,15 +160,18 @@ func (a *attempt) switchOn(ctx context.Context) (v1alpha1.AttemptResult, error) 
 	return a.confirm(ctx, refusals)
 }
 
-// confirm goes by a separate read alone, whatever the commands reported, unless one of them may not be over.
+// confirm goes by separate reads alone, whatever the commands reported, unless one of them may not be over.
 func (a *attempt) confirm(ctx context.Context, refusals error) (v1alpha1.AttemptResult, error) {
 	if errors.Is(refusals, agentjob.ErrNoReport) {
 		return v1alpha1.AttemptFailed, refusals
 	}
-	powers, err := a.leader.outlets.read(ctx, a.node, a.Outlets)
-	if i := slices.IndexFunc(powers, func(power v1alpha1.Power) bool { return power != a.Action }); err == nil && i >= 0 {
-		err = stillReads(a.Outlets[i], powers[i])
-	}
+	err := device.Confirm(ctx, func(ctx context.Context) error {
+		powers, err := a.leader.outlets.read(ctx, a.node, a.Outlets)
+		if i := slices.IndexFunc(powers, func(power v1alpha1.Power) bool { return power != a.Action }); err == nil && i >= 0 {
+			err = stillReads(a.Outlets[i], powers[i])
+		}
+		return err
+	})
 	if err != nil {
 		return v1alpha1.AttemptFailed, errors.Join(err, refusals)
 	}
