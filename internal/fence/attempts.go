@@ -48,7 +48,8 @@ func (m *machine) startAttempt(o operation, outlets []v1alpha1.Outlet) {
 		Action: o.action, Storage: o.storage, Outlets: outlets, Jobs: level.jobs(),
 		Started: metav1.NewMicroTime(m.now), Timeout: *m.policy().Attempts.Timeout,
 	}
-	if o.action == v1alpha1.PowerOff && m.bySilence() && !m.fencedBy(v1alpha1.FenceIsolated) || o == storageOn && m.oldPodsMayRun() {
+	restsOnSilence := m.bySilence() || m.conditionGone()
+	if o.action == v1alpha1.PowerOff && restsOnSilence && !m.fencedBy(v1alpha1.FenceIsolated) || o == storageOn && m.oldPodsMayRun() {
 		attempt.Silence = new(m.snapshot())
 	}
 	m.status.Attempts = append(m.status.Attempts, attempt)
@@ -130,21 +131,38 @@ func (m *machine) attemptRunning() bool {
 	return m.lastAttempt() != nil && m.lastAttempt().Result == ""
 }
 
-// mayStillSwitchOff says that some command could yet take effect. Another controller's is waited out on
-// this one's own clock, since the two may disagree.
+// mayStillSwitchOff says that a command to cut the power or the storage could yet take effect.
 func (m *machine) mayStillSwitchOff() bool {
-	return slices.ContainsFunc(m.status.Attempts, func(a v1alpha1.Attempt) bool {
+	return m.mayStillArrive(powerOff) || m.mayStillArrive(storageOff)
+}
+
+// mayStillArrive says that a command of this kind could yet take effect. The wait runs from the end of its attempt,
+// which is when the command was sent at the latest. Another controller's attempt is waited out on this controller's
+// own clock, since the two clocks may disagree.
+func (m *machine) mayStillArrive(o operation) bool {
+	afterDoubt := false
+	for _, a := range m.status.Attempts {
+		known := m.Leading
 		switch {
-		case a.Action != v1alpha1.PowerOff:
-			return false
-		case !doubtful(a):
-			return a.Result == ""
-		case a.Jobs > 0:
+		case operationOf(a) != o:
+			continue
+		case a.Result == "":
+			return true
+		case doubtful(a) && a.Jobs > 0:
 			// A Job's timer starts when it finds its attempt open, which it can until the end is on record.
-			return min(m.now.Sub(a.Finished.Time), m.Settled) < a.Timeout.Duration
+			afterDoubt, known = true, m.Settled
+		case doubtful(a):
+			afterDoubt = true
+		case a.Result == v1alpha1.AttemptConfirmed && afterDoubt:
+			// The reading may have shown the effect of the earlier command, with this one still on its way.
+		default:
+			continue
 		}
-		return min(m.now.Sub(a.Started.Time), m.Leading) < a.Timeout.Duration
-	})
+		if min(m.now.Sub(cmp.Or(a.Finished, &a.Started).Time), known) < a.Timeout.Duration {
+			return true
+		}
+	}
+	return false
 }
 
 // touched returns the outlets that these attempts may have switched off, the last first.
@@ -162,6 +180,53 @@ func touched(attempts []v1alpha1.Attempt, o operation) []v1alpha1.Outlet {
 		}
 	}
 	return outlets
+}
+
+// leftOff returns the outlets that attempts of this kind may have switched off since the last confirmed on.
+func leftOff(attempts []v1alpha1.Attempt, off operation) []v1alpha1.Outlet {
+	return touched(sinceRestored(attempts, off), off)
+}
+
+func sinceRestored(attempts []v1alpha1.Attempt, off operation) []v1alpha1.Attempt {
+	on := operation{v1alpha1.PowerOn, off.storage}
+	return attempts[lastIndex(attempts, func(a v1alpha1.Attempt) bool { return operationOf(a) == on && succeeded(a) })+1:]
+}
+
+// PowerLeftOff returns the power outlets that the fence may have switched off, and has yet to switch on.
+func PowerLeftOff(status *v1alpha1.NodeFenceStatus) []v1alpha1.Outlet {
+	return leftOff(status.Attempts, powerOff)
+}
+
+// switchedOff returns the outlets of a command that has cut the power, or nil. The command's own attempt confirms
+// that, or else a later reading does.
+func (m *machine) switchedOff() []v1alpha1.Outlet {
+	if last := m.justDid(powerOff); last != nil {
+		return last.Outlets
+	}
+	if m.attemptRunning() || m.rebooted() {
+		return nil
+	}
+	for _, attempt := range m.unconfirmedOffs() {
+		if level, _ := m.configured(attempt.Outlets); level.all(func(o Outlet) bool { return o.LastRead == v1alpha1.PowerOff && o.Age <= readingLifetime }) {
+			return attempt.Outlets
+		}
+	}
+	return nil
+}
+
+func (m *machine) unconfirmedOffs() []v1alpha1.Attempt {
+	attempts := slices.Clone(sinceRestored(m.status.Attempts, powerOff))
+	return slices.DeleteFunc(attempts, func(a v1alpha1.Attempt) bool { return operationOf(a) != powerOff || !doubtful(a) })
+}
+
+// watchLateCommands reads the outlets at which a command may yet land. It does so for a node that heartbeats too,
+// because the command may land on another machine. Reads in Jobs are too costly for this.
+func (m *machine) watchLateCommands() {
+	for _, attempt := range m.unconfirmedOffs() {
+		if attempt.Jobs == 0 && !m.attemptRunning() && m.mayStillArrive(powerOff) {
+			m.do(Read{attempt.Outlets, readingLifetime / 2})
+		}
+	}
 }
 
 // powerTouched returns the outlets whose power may have been cut, the last first.

@@ -35,6 +35,8 @@ const (
 	BrakeListening      = "AwaitingKdumpNotice"
 	BrakeDumping        = "CrashDump"
 	BrakePowerAfter     = "PowerAfter"
+	BrakeHalfOff        = "TooManyOff"
+	BrakeUnprovenOutlet = "UnprovenOutlet"
 )
 
 // Brakes lists them all.
@@ -43,6 +45,7 @@ func Brakes() []string {
 		BrakeBlind, BrakePaused, BrakeOptedOut, BrakeClaimed, BrakeNoPolicy, BrakeTwoPolicies, BrakeSharedOutlet, BrakeWitnessAlive,
 		BrakeNoEvidence, BrakeStorm, BrakeQuorum, BrakeRebooting, BrakeIdle, BrakeDryRun, BrakeConcurrency, BrakeBackoff,
 		BrakeNeedsAPerson, BrakeUnreadableOff, BrakePodsNotDeleted, BrakeListening, BrakeDumping, BrakePowerAfter,
+		BrakeHalfOff, BrakeUnprovenOutlet,
 	}
 }
 
@@ -104,6 +107,9 @@ func (m *machine) standstill() *hold {
 	if m.Blind {
 		return &hold{BrakeBlind, "the controller has no proof that it sees the heartbeats"}
 	}
+	if m.Pause == "" && m.deletedWhileOff() {
+		return m.optedOut()
+	}
 	return cmp.Or(m.handsOff(), m.optedOut())
 }
 
@@ -124,6 +130,13 @@ func (m *machine) handsOff() *hold {
 		return &hold{BrakeClaimed, claimed}
 	}
 	return nil
+}
+
+// deletedWhileOff says that the Node is being deleted, and that its machine is confirmed off. Whoever deletes it waits
+// for its pods to go, and only a release can end them.
+func (m *machine) deletedWhileOff() bool {
+	confirmedOff := m.byPerson() || m.status.Fence != nil && !m.stillPowered()
+	return confirmedOff && m.Node.DeletionTimestamp != nil && !outOfServiceByAnother(m.Node)
 }
 
 // onlyTheKubeletIsDown is no ground for any fence that nobody asked for.
@@ -154,6 +167,9 @@ func (m *machine) risky() *hold {
 	}
 	if m.NoQuorum != "" {
 		return &hold{BrakeQuorum, m.NoQuorum}
+	}
+	if m.HalfOff != "" {
+		return &hold{BrakeHalfOff, m.HalfOff}
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -23,23 +24,66 @@ type Member struct {
 	Record *v1alpha1.NodeFence
 }
 
-// Suspect reports whether its fastest heartbeat is overdue, it is unhealthy, or Tenure has taken it down and it is not back.
+// Suspect reports whether the node is not known to be off, and either its fastest heartbeat is overdue, or it is
+// unhealthy, or Tenure has taken it down and it is not back.
 func (m Member) Suspect() bool {
+	if m.knownOff() {
+		return false
+	}
 	if ailing := m.Overdue() || m.Unhealthy(); ailing || m.Record == nil {
 		return ailing
 	}
 	status := &m.Record.Status
 	takenDown := Busy(status) || len(CutOff(status)) > 0 || status.Fence != nil && !status.Fence.Refuted
-	return takenDown && (m.Node.Status.NodeInfo.BootID == m.Record.Spec.BootID || !m.Alive())
+	return takenDown && !m.back()
 }
+
+func (m Member) sameBoot() bool { return m.Node.Status.NodeInfo.BootID == m.Record.Spec.BootID }
+
+func (m Member) back() bool { return !m.sameBoot() && m.Alive() }
+
+// knownOff says that the node's silence is explained by its power, and so is no sign of a network fault.
+func (m Member) knownOff() bool {
+	if m.Record == nil {
+		return false
+	}
+	status := &m.Record.Status
+	keptOff := slices.Contains([]v1alpha1.Phase{
+		v1alpha1.PhaseFenced, v1alpha1.PhaseReleasing, v1alpha1.PhaseReleased, v1alpha1.PhaseReconnecting,
+		v1alpha1.PhaseDeleting, v1alpha1.PhaseOff, v1alpha1.PhasePoweringOn,
+	}, status.Phase)
+	// A node that was fenced while it was alive counts as off only once it has missed a renewal.
+	return !m.beating() && (status.ReadsOff || keptOff && m.sameBoot() && !StillPowered(status))
+}
+
+// switchedOff says that Tenure has cut the node's power, or is cutting it, and that the node is not back.
+func (m Member) switchedOff() bool {
+	if m.Record == nil || m.back() || refuted(&m.Record.Status) {
+		return false
+	}
+	status := &m.Record.Status
+	return status.Fence != nil && status.Fence.Method == v1alpha1.FenceSwitched ||
+		slices.ContainsFunc(status.Attempts, func(a v1alpha1.Attempt) bool { return operationOf(a) == powerOff && a.Result == "" })
+}
+
+func (m Member) live() bool { return m.Alive() && !m.Suspect() }
 
 // Unhealthy reports whether it has, for however short a time, a condition that a policy lists.
 func (m Member) Unhealthy() bool { return len(unhealthyConditions(m.Node, m.Policies)) > 0 }
 
-func (m Member) inControlPlane() bool {
-	_, current := m.Node.Labels["node-role.kubernetes.io/control-plane"]
-	_, legacy := m.Node.Labels["node-role.kubernetes.io/master"]
-	return current || legacy
+// quorum is a group of nodes of which a majority must stay up. A node with any of the roles is a member.
+type quorum struct {
+	membership string
+	roles      []string
+}
+
+var quorums = [...]quorum{
+	{"is in the control plane", []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/controlplane"}},
+	{"is an etcd member", []string{"node-role.kubernetes.io/etcd"}},
+}
+
+func (q quorum) has(node *corev1.Node) bool {
+	return slices.ContainsFunc(q.roles, func(role string) bool { return metav1.HasLabel(node.ObjectMeta, role) })
 }
 
 // Standing is how the rest of the cluster bears on one node.
@@ -48,13 +92,19 @@ type Standing struct {
 	Storm string
 	// Calm is the time since any of the node's groups last had too many.
 	Calm time.Duration
-	// NoQuorum says why the control plane cannot spare the node, if so.
+	// NoQuorum says why the control plane or etcd cannot spare the node, if so.
 	NoQuorum string
+	// HalfOff says of which policy Tenure has switched off half of the nodes, if any.
+	HalfOff string
+	// Unproven are the off commands, of any node, that have not silenced their node. The slice is shared.
+	Unproven []UnprovenCommand
 }
 
 // group is nodes of which only so many may be suspect.
 type group struct {
 	size, suspects, limit int
+	// switchedOff counts those that are off by Tenure's doing, and not back.
+	switchedOff int
 }
 
 // Census counts the suspects. The zero value is one that has never been taken.
@@ -63,8 +113,9 @@ type Census struct {
 	taken   clock.Instant
 	groups  map[string]group
 	// stormed is when each group last had too many suspects.
-	stormed                map[string]clock.Instant
-	controlPlane, liveOnes int
+	stormed  map[string]clock.Instant
+	quorums  [len(quorums)]struct{ size, live int }
+	unproven []UnprovenCommand
 }
 
 const everyNode = "the cluster"
@@ -85,10 +136,13 @@ func share(limit intstr.IntOrString, size int) int {
 // Next takes a new census, which remembers the storms that this one saw.
 func (c Census) Next(members map[string]Member, policies []*v1alpha1.FencePolicy, maxUnhealthy intstr.IntOrString, now clock.Instant) Census {
 	next := Census{Members: members, taken: now, groups: map[string]group{}, stormed: map[string]clock.Instant{}}
-	count := func(name string, m Member, limit func(size int) int) {
+	count := func(name string, m Member, suspect bool, limit func(size int) int) {
 		g := next.groups[name]
-		if g.size++; m.Suspect() {
+		if g.size++; suspect {
 			g.suspects++
+		}
+		if m.switchedOff() {
+			g.switchedOff++
 		}
 		g.limit = limit(g.size)
 		next.groups[name] = g
@@ -98,20 +152,26 @@ func (c Census) Next(members map[string]Member, policies []*v1alpha1.FencePolicy
 		domains[policy.Spec.FailureDomain] = true
 	}
 	for _, m := range members {
-		count(everyNode, m, func(size int) int { return share(maxUnhealthy, size) })
+		suspect := m.Suspect()
+		count(everyNode, m, suspect, func(size int) int { return share(maxUnhealthy, size) })
 		for _, policy := range m.Policies {
-			count(PolicyGroup(policy.Name), m, func(size int) int { return share(*policy.Spec.MaxUnhealthy, size) })
+			count(PolicyGroup(policy.Name), m, suspect, func(size int) int { return share(*policy.Spec.MaxUnhealthy, size) })
 		}
 		for key := range domains {
 			if name, labelled := domainGroup(m.Node, key); labelled {
-				count(name, m, func(size int) int { return max(1, size-1) })
+				// A node that is off cannot show that its domain is reachable.
+				count(name, m, suspect || m.knownOff(), func(size int) int { return max(1, size-1) })
 			}
 		}
-		if m.inControlPlane() {
-			if next.controlPlane++; m.Alive() && !m.Suspect() {
-				next.liveOnes++
+		for i, q := range quorums {
+			if !q.has(m.Node) {
+				continue
+			}
+			if next.quorums[i].size++; m.live() {
+				next.quorums[i].live++
 			}
 		}
+		next.unproven = append(next.unproven, m.unprovenCommands()...)
 	}
 	for name, g := range next.groups {
 		if g.suspects > g.limit {
@@ -162,10 +222,10 @@ func (c Census) Standing(node string) Standing {
 	if !known {
 		return Standing{Storm: "the node has not been counted yet"}
 	}
-	standing := Standing{Calm: math.MaxInt64}
+	standing := Standing{Calm: math.MaxInt64, Unproven: c.unproven}
 	for _, name := range m.groups() {
 		g := c.groups[name]
-		if !m.Suspect() {
+		if !m.Suspect() && !m.knownOff() {
 			g.suspects++
 		}
 		if g.suspects > g.limit {
@@ -175,12 +235,24 @@ func (c Census) Standing(node string) Standing {
 			standing.Calm = min(standing.Calm, c.taken.Sub(last))
 		}
 	}
-	others := c.liveOnes
-	if m.Alive() && !m.Suspect() {
-		others--
+	for _, policy := range m.Policies {
+		g := c.groups[PolicyGroup(policy.Name)]
+		if m.switchedOff() {
+			g.switchedOff--
+		}
+		if 2*g.switchedOff >= g.size {
+			standing.HalfOff = fmt.Sprintf("Tenure has switched off half of the %d nodes of %s, and they are not back; recover one, or delete its Node",
+				g.size, PolicyGroup(policy.Name))
+		}
 	}
-	if m.inControlPlane() && others <= c.controlPlane/2 {
-		standing.NoQuorum = fmt.Sprintf("the node is in the control plane, and the other live members are not a quorum of its %d", c.controlPlane)
+	for i, q := range quorums {
+		members := c.quorums[i]
+		if m.live() {
+			members.live--
+		}
+		if q.has(m.Node) && members.live <= members.size/2 {
+			standing.NoQuorum = fmt.Sprintf("the node %s, and the other live members are not a quorum of its %d", q.membership, members.size)
+		}
 	}
 	return standing
 }

@@ -8,6 +8,7 @@
 // The parts, in the order of a fence:
 //
 //	census.go    which nodes are suspect, and whether too many are
+//	cadence.go   how often a kubelet really renews
 //	evidence.go  whether a node is dead
 //	brakes.go    why a fence must wait
 //	switch.go    choosing and making the next move, up to a confirmed off
@@ -15,6 +16,8 @@
 //	isolate.go   cutting the storage, and connecting it again
 //	release.go   moving the work
 //	recover.go   bringing the node back, or deleting it
-//	withdraw.go  halting or undoing a fence
+//	halt.go      stopping a fence whose node shows life, and restoring a wrong machine
+//	doubt.go     keeping a device out of use after a wrong outlet
+//	withdraw.go  undoing a fence
 //	marks.go     the taints and annotations on the node
 package fence

@@ -17,9 +17,16 @@ const WitnessBeats = 5
 
 func (b Beat) exists() bool { return !b.Renewed.IsZero() }
 
-// kubeletDue is a quarter of the duration, the kubelet's 4 % of jitter, and time for the request.
+func (p Pulse) kubeletDuration() time.Duration { return cmp.Or(p.Kubelet.Duration, 40*time.Second) }
+
+// kubeletDue is the kubelet's interval, its 4 % of jitter, and time for the request. The interval is a quarter of the
+// Lease's duration, unless a longer one was seen: older kubelets leave the duration as it was when they made the Lease.
 func (p Pulse) kubeletDue() time.Duration {
-	return cmp.Or(p.Kubelet.Duration, 40*time.Second)*26/100 + 600*time.Millisecond
+	after := func(interval time.Duration) time.Duration { return interval*104/100 + 600*time.Millisecond }
+	if due := after(p.kubeletDuration() / 4); p.Kubelet.Interval <= due {
+		return due
+	}
+	return after(p.Kubelet.Interval)
 }
 
 // witnessDue is two of its intervals.
@@ -54,6 +61,11 @@ func (p Pulse) Alive() bool { return p.Kubelet.Heard && !p.kubeletMissed() && !p
 
 // Troubled reports whether the node needs looking at.
 func (p Pulse) Troubled() bool { return p.kubeletMissed() || p.Overdue() }
+
+// beating says that a heartbeat was seen, and is not overdue.
+func (p Pulse) beating() bool {
+	return p.Kubelet.Heard && !p.kubeletMissed() || p.Witness.Heard && p.witnessSpeaks()
+}
 
 // quiet says that every heartbeat that the node has is overdue.
 func (p Pulse) quiet() bool {
@@ -143,10 +155,15 @@ func unhealthyConditions(node *corev1.Node, policies []*v1alpha1.FencePolicy) (p
 
 func (f *Facts) healthy() bool { return len(unhealthyConditions(f.Node, f.Policies)) == 0 }
 
+// lasted is how long the condition has been seen with its present status. Its clock restarts after blindness.
+func (f *Facts) lasted(condition corev1.NodeConditionType) time.Duration {
+	return min(f.Conditions[condition], f.Seeing)
+}
+
 // ailment is a listed condition that has lasted for its time, or nil.
 func (f *Facts) ailment() *evidence {
 	for _, c := range unhealthyConditions(f.Node, f.Policies) {
-		if !f.Blind && f.Conditions[corev1.NodeConditionType(c.Type)] >= c.For.Duration {
+		if !f.Blind && f.lasted(corev1.NodeConditionType(c.Type)) >= c.For.Duration {
 			return &evidence{text: fmt.Sprintf("the condition %s has been %s for %v", c.Type, c.Status, c.For.Duration), needs: c.For.Duration}
 		}
 	}
@@ -174,6 +191,22 @@ func (f *Facts) reads() []Action {
 	return reads
 }
 
+// notePower keeps on record whether a silent node reads off, so that every replica's census knows. A read that fails
+// changes nothing, since a machine under repair often has its BMC unplugged.
+func (m *machine) notePower() {
+	off := func(l Level) bool {
+		return l.all(func(o Outlet) bool { return o.Problem == "" && o.Power == v1alpha1.PowerOff })
+	}
+	switch {
+	case m.beating():
+		m.status.ReadsOff = false
+	case slices.ContainsFunc(m.Levels, off):
+		m.status.ReadsOff = true
+	case slices.ContainsFunc(slices.Concat(m.Levels...), func(o Outlet) bool { return o.Power == v1alpha1.PowerOn }):
+		m.status.ReadsOff = false
+	}
+}
+
 // Detect is the step for a node without an open record. It returns the spec of one to create, or nil.
 func Detect(f Facts) (*v1alpha1.NodeFenceSpec, []Action) {
 	switch {
@@ -186,6 +219,9 @@ func Detect(f Facts) (*v1alpha1.NodeFenceSpec, []Action) {
 		return nil, nil
 	}
 	found, trigger := f.evidence(), v1alpha1.TriggerSilence
+	if found != nil && found.off == nil && f.Kubelet.NeverHeard && f.Kubelet.Silence < f.kubeletDuration() {
+		found = nil // This kubelet's interval is unknown, so it gets the whole of its Lease's duration.
+	}
 	if found == nil {
 		found, trigger = f.ailment(), v1alpha1.TriggerCondition
 	}

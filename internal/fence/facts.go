@@ -25,7 +25,9 @@ type Facts struct {
 	Wiring
 	// Conditions say for how long each of the node's has had its present status.
 	Conditions map[corev1.NodeConditionType]time.Duration
-	Kdump      Kdump
+	// Seeing is the time since the controller was last blind. No observation counts for longer than that.
+	Seeing time.Duration
+	Kdump  Kdump
 	// Pause says why fencing is paused for the node, if it is.
 	Pause string
 	Standing
@@ -76,6 +78,10 @@ type Beat struct {
 	Silence time.Duration
 	// Heard says that a renewal was seen since the monitor last began to see.
 	Heard bool
+	// Interval is the time between a kubelet's renewals, as its [Cadence] has seen it, or zero.
+	Interval time.Duration
+	// NeverHeard says that this controller has only listed the Lease, and has seen no write to it.
+	NeverHeard bool
 }
 
 // Outlet is what one device has for the node.
@@ -91,8 +97,16 @@ type Outlet struct {
 	SharedWith string
 	// Power is the last reading. It is empty if that failed, or is of the power and began before the node's last heartbeat.
 	Power v1alpha1.Power
-	// Age is the time since that reading ended.
+	// Age is the time since the last reading ended.
 	Age time.Duration
+	// LastRead is the last reading since the last command, whatever the node's heartbeats have done since.
+	LastRead v1alpha1.Power
+	// Contradicted says that the outlet reads off while the node is alive.
+	Contradicted bool
+	// Doubted says that the outlet is out of use because another outlet of its device proved wrong.
+	Doubted bool
+	// Assignments has a hash of each node and its address, for all of the device's outlets. It is shared.
+	Assignments []string
 }
 
 // NotYetRead is the problem of an outlet that is merely new.
@@ -125,7 +139,14 @@ func (l Level) Trouble() string {
 const readingLifetime = 5 * time.Second
 
 func (l Level) readsOff() bool {
-	return len(l) > 0 && l.Problem() == "" && !slices.ContainsFunc(l, func(o Outlet) bool { return o.Power != v1alpha1.PowerOff || o.Age > readingLifetime })
+	return l.all(func(o Outlet) bool {
+		return o.Problem == "" && o.Power == v1alpha1.PowerOff && o.Age <= readingLifetime
+	})
+}
+
+// all is false for a level without outlets.
+func (l Level) all(holds func(Outlet) bool) bool {
+	return len(l) > 0 && !slices.ContainsFunc(l, func(o Outlet) bool { return !holds(o) })
 }
 
 func (l Level) jobs() (count int32) {
@@ -217,8 +238,11 @@ type (
 	Adopt struct{ Attempt int }
 	// Abort stops the running attempt. With UnlessSent, one that has sent its command goes on to learn the result.
 	Abort struct{ UnlessSent bool }
-	// DeletePods force-deletes these pods, by UID.
-	DeletePods struct{ Pods []*corev1.Pod }
+	// DeletePods force-deletes these pods, by UID. LastAlive is when their kubelet was last heard.
+	DeletePods struct {
+		Pods      []*corev1.Pod
+		LastAlive time.Time
+	}
 	// DeleteNode deletes the Node, as it was read.
 	DeleteNode struct{}
 )

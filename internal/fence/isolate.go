@@ -16,8 +16,7 @@ const isolationWatch = 30 * time.Second
 
 // CutOff returns the storage outlets that the fence may have switched off, and has yet to switch on.
 func CutOff(status *v1alpha1.NodeFenceStatus) []v1alpha1.Outlet {
-	undone := lastIndex(status.Attempts, func(a v1alpha1.Attempt) bool { return operationOf(a) == storageOn && succeeded(a) })
-	return touched(status.Attempts[undone+1:], storageOff)
+	return leftOff(status.Attempts, storageOff)
 }
 
 // noteIsolation takes in an attempt that has cut the storage.
@@ -90,11 +89,14 @@ func (m *machine) whileIsolated() (next move, decided bool) {
 	if m.released() && m.powerIsNext() {
 		return move{}, false
 	}
+	if !m.knowsWorkload() {
+		return move{}, true
+	}
 	if trueCondition(m.status, v1alpha1.ConditionReleased) == nil {
-		if !m.knowsWorkload() {
-			return move{}, true
-		}
 		obstacle := cmp.Or(changed, level.Trouble(), m.notCut())
+		if obstacle == "" && m.mayStillArrive(storageOn) {
+			obstacle = "an earlier command to connect its storage may still arrive"
+		}
 		if obstacle == "" && level.readsOff() {
 			return move{method: v1alpha1.FenceIsolated, outlets: outlets}, true
 		} else if obstacle == "" {
@@ -102,6 +104,8 @@ func (m *machine) whileIsolated() (next move, decided bool) {
 			return move{wait: &hold{BrakePowerAfter, "the node is isolated, and its storage is being read again"}}, true
 		}
 		standing = "its work stays, because " + obstacle
+	} else if uncut := m.notCut(); uncut != "" {
+		standing = "its earlier work is released, but nothing more is, because " + uncut
 	}
 	m.do(Read{outlets, isolationWatch})
 	if len(m.Levels) == 0 {

@@ -78,7 +78,7 @@ func TestDeletingTheRecordDoesNotEndAReleasedNodesIsolation(t *testing.T) {
 	i.run(time.Minute)
 	i.record.DeletionTimestamp = new(metav1.Now())
 	i.renews()
-	i.run(time.Hour)
+	i.run(3 * time.Minute)
 	labtest.Equal(t, "alert", fence.Alert(&i.record.Status).Reason, "StillIsolated")
 	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff"})
 	i.facts.Node.Status.NodeInfo.BootID = "another"
@@ -153,4 +153,85 @@ func TestAConditionMustLastAndDoesNotOverruleALiveWitness(t *testing.T) {
 	i.record = fence.NewRecord(*spec)
 	i.run(time.Minute)
 	labtest.Equal(t, "brake", fence.Brake(&i.record.Status).Reason, fence.BrakeWitnessAlive)
+}
+
+func TestADeletedRecordsIsolationStillEndsByThePower(t *testing.T) {
+	i := isolatedNode("fibre")
+	i.run(time.Minute)
+	i.record.DeletionTimestamp = new(metav1.Now())
+	i.run(5 * time.Minute)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "pOff"})
+	i.finish(v1alpha1.AttemptConfirmed)
+	i.readsOff()
+	i.run(time.Minute)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "pOff", "sOn"})
+}
+
+func TestADeletedRecordsIsolationStillEndsByAPersonsWord(t *testing.T) {
+	for _, phase := range []v1alpha1.Phase{v1alpha1.PhaseIsolated, v1alpha1.PhaseWithdrawing} { // The last release stored the second.
+		i := isolatedNode("fibre")
+		i.facts.Levels = nil
+		i.run(time.Minute)
+		i.record.DeletionTimestamp, i.record.Status.Phase = new(metav1.Now()), phase
+		i.run(time.Hour)
+		i.record.Spec.ConfirmedOffBy = "admin"
+		i.run(time.Minute)
+		labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "sOn"})
+	}
+}
+
+func TestAPodOnUncutStorageIsNotReleasedWhileThePowerIsOn(t *testing.T) {
+	for _, phase := range []v1alpha1.Phase{v1alpha1.PhaseReleasing, v1alpha1.PhaseReleased, v1alpha1.PhaseIsolated} {
+		i := isolatedNode("fibre")
+		for i.record.Status.Release == nil || i.record.Status.Phase != phase {
+			i.run(time.Millisecond)
+		}
+		i.done, i.facts.Workload = nil, &fence.Workload{
+			Pods:    []*corev1.Pod{{ObjectMeta: metav1.ObjectMeta{UID: "late", DeletionTimestamp: new(metav1.Now())}}},
+			Volumes: []fence.Volume{{Name: "share", Class: "nfs", Pod: "late"}},
+		}
+		i.run(time.Minute)
+		labtest.Equal(t, "deleted in "+string(phase), did[fence.DeletePods](i), false)
+		// With this taint, Kubernetes itself would force-delete the pod.
+		labtest.Equal(t, "out of service in "+string(phase), fence.MarksOf(i.facts.Node).OutOfService, "")
+
+		i.run(5 * time.Minute)
+		i.finish(v1alpha1.AttemptConfirmed)
+		i.readsOff()
+		i.run(time.Second)
+		labtest.Equal(t, "deleted once the power is off", did[fence.DeletePods](i), true)
+	}
+}
+
+func TestANodeThatDiesWhileItsStorageIsBeingConnectedIsCutAgain(t *testing.T) {
+	i := isolatedNode("nfs")
+	i.facts.Settled = time.Hour
+	i.run(time.Second)
+	i.renews()
+	i.run(time.Second)
+	i.finish(v1alpha1.AttemptFailed)
+	i.facts.Workload.Volumes[0].Class = "fibre"
+	i.fallsSilent(9 * time.Second)
+	i.facts.Kubelet.Silence, i.facts.Witness.Silence = time.Minute, time.Minute
+	i.run(time.Second)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"sOff", "sOn", "sOff"})
+
+	i.finish(v1alpha1.AttemptAlreadyOff)
+	i.run(45 * time.Second)
+	labtest.Equal(t, "released while the port may yet be connected", did[fence.DeletePods](i), false)
+	i.run(10 * time.Second)
+	labtest.Equal(t, "released", did[fence.DeletePods](i), true)
+}
+
+func TestAConditionsClockRestartsAfterBlindness(t *testing.T) {
+	i := deadNode()
+	i.renews()
+	i.policy().UnhealthyConditions = []v1alpha1.UnhealthyCondition{{Type: "KernelDeadlock", Status: "True", For: metav1.Duration{Duration: 45 * time.Second}}}
+	i.facts.Node.Status.Conditions = []corev1.NodeCondition{{Type: "KernelDeadlock", Status: "True"}}
+	i.facts.Conditions = map[corev1.NodeConditionType]time.Duration{"KernelDeadlock": time.Hour}
+	for seeing, fenced := range map[time.Duration]bool{44 * time.Second: false, 45 * time.Second: true} {
+		i.facts.Seeing = seeing
+		spec, _ := fence.Detect(i.facts)
+		labtest.Equal(t, "a record after "+seeing.String(), spec != nil, fenced)
+	}
 }

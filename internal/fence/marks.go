@@ -86,9 +86,13 @@ func claimedByAnother(node *corev1.Node) string {
 		if slices.Contains(autoscalerTaints, taint.Key) {
 			return "an autoscaler is removing the node, by its taint " + taint.Key
 		}
-		if taint.Key == corev1.TaintNodeOutOfService && !isOurs(taint) {
-			return "someone else has set the taint " + taint.Key
-		}
+	}
+	if outOfServiceByAnother(node) {
+		return "someone else has set the taint " + corev1.TaintNodeOutOfService
 	}
 	return ""
+}
+
+func outOfServiceByAnother(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService && !isOurs(t) })
 }

@@ -16,6 +16,8 @@ const (
 	repeatLimit  = 3
 	// bootReport is how long after its first renewal a kubelet may take to report its new boot ID.
 	bootReport = 10 * time.Second
+	// absentWatch is the least time between reads of a node that has been switched on and is not back.
+	absentWatch = 15 * time.Second
 )
 
 func (m *machine) recoveryAsked() bool { return m.record.Spec.Recover > m.status.ObservedRecover }
@@ -123,8 +125,11 @@ func (m *machine) powerOn() {
 	switch {
 	case !m.marked(fencing) || m.attemptRunning() || m.livesOn():
 		return
-	case m.rebooted() || last != nil && succeeded(*last):
+	case last != nil && succeeded(*last):
 		m.enter(v1alpha1.PhaseRecovering, "PoweredOn", "the power is on; waiting for the node to boot")
+		return
+	case m.rebooted():
+		m.enter(v1alpha1.PhaseRecovering, "PoweredOn", "the node has booted; waiting for it to be Ready")
 		return
 	case m.recoveryAsked():
 		m.beginPowerOn()
@@ -158,7 +163,7 @@ func (m *machine) livesOn() bool {
 	case m.rebooted() || !m.Kubelet.renewedSince(m.status.LastHeartbeats.Kubelet):
 	case fence.HeardAgain == nil:
 		fence.HeardAgain = &metav1.MicroTime{Time: m.now}
-	case m.now.Sub(fence.HeardAgain.Time) >= bootReport && m.Alive():
+	case m.heardUnderOldBoot() >= bootReport && m.Alive():
 		if m.fresh() {
 			m.halt("the node has returned without a reboot")
 		}
@@ -172,15 +177,31 @@ func (m *machine) stable() bool {
 	ready := slices.ContainsFunc(m.Node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
-	return ready && m.Conditions[corev1.NodeReady] >= max(m.policy().StableFor.Duration, 1) && m.Alive() && m.healthy()
+	return ready && m.lasted(corev1.NodeReady) >= max(m.policy().StableFor.Duration, 1) && m.Alive() && m.healthy()
+}
+
+// watchAbsentNode keeps reading the power of a node that has not come back, which a person may switch off for repair.
+func (m *machine) watchAbsentNode() {
+	for _, action := range m.reads() {
+		if read, is := action.(Read); is && m.inPhase() >= absentWatch {
+			m.do(Read{read.Outlets, max(read.MaxAge, absentWatch)})
+		}
+	}
 }
 
 func (m *machine) awaitBoot() {
-	policy := m.policy()
+	policy, back := m.policy(), m.rebooted() && m.stable()
+	m.notePower()
+	m.watchAbsentNode()
 	switch {
 	case m.deleted():
 		m.abandon()
-	case m.rebooted() && m.stable() && !m.mayStillSwitchOff():
+	case back && m.outletsContradictBoot():
+		if m.fresh() {
+			m.status.Fence.Refuted = true
+			m.halt("the node runs while its power reads off at " + names(m.status.Fence.Outlets))
+		}
+	case back && m.outletsReadSinceBoot() && !m.mayStillSwitchOff():
 		if m.marked(Marks{}) {
 			const message = "the node has booted, is Ready, and is back in service"
 			m.enter(v1alpha1.PhaseRecovered, "Recovered", message)
@@ -205,8 +226,8 @@ func (m *machine) startedByAnother() {
 	if len(CutOff(m.status)) > 0 {
 		phase = v1alpha1.PhaseReconnecting
 	}
-	if m.stillPowered() {
-		m.enter(phase, "Rebooted", "the node has rebooted, so its old pods are gone")
+	if m.stillPowered() || m.attemptInPhase(powerOn) != nil {
+		m.enter(phase, "Rebooted", "the node has rebooted, so its old pods no longer run")
 	} else {
 		m.enter(phase, "StartedByAnother", "someone else has started the node, which has a new boot ID, so nothing more is released")
 	}

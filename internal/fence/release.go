@@ -1,6 +1,7 @@
 package fence
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,9 @@ const (
 	// evictionLag lets the eviction controller hear of the deletions before it hears of NoExecute. It evicts
 	// by name, and would otherwise take the replacement of a StatefulSet pod.
 	evictionLag = 500 * time.Millisecond
-	mostNamed   = 5
+	// finalizerGrace lets a working controller, such as the one for Jobs, remove its finalizer without an alert.
+	finalizerGrace = 5 * time.Second
+	mostNamed      = 5
 )
 
 func outOfService(effect corev1.TaintEffect) Marks {
@@ -51,7 +54,14 @@ func (m *machine) release() {
 		return
 	}
 	if !m.released() && (m.deleted() || m.recoveryAsked()) {
-		m.beginWithdrawal("Withdrawn", "the fence was called off before anything was released")
+		// Until the node has missed a renewal, its outlet may yet prove to be another machine's.
+		if m.quiet() {
+			m.beginWithdrawal("Withdrawn", "the fence was called off before anything was released")
+		}
+		return
+	}
+	if m.fencedBy(v1alpha1.FenceIsolated) && m.knowsWorkload() && m.notCut() != "" {
+		m.interruptRelease(m.notCut())
 		return
 	}
 	if m.held = m.noLongerAllowed(); m.held != nil && m.deleted() {
@@ -93,12 +103,20 @@ func (m *machine) beginRelease() {
 	if !m.released() {
 		m.status.Release = &v1alpha1.Release{Began: metav1.NewMicroTime(m.now)}
 	}
+	// A node that was released with its power on may have started other pods since.
+	m.status.Release.PodsDeleted = nil
 	m.enter(v1alpha1.PhaseReleasing, "Releasing", "releasing "+printable.Count(len(m.Workload.Pods), "pod"))
+}
+
+// interruptRelease is for a node that has power, and whose isolation no longer covers its work.
+func (m *machine) interruptRelease(why string) {
+	m.enter(v1alpha1.PhaseIsolated, "ReleaseInterrupted", why+", so the release waits")
+	m.marked(m.marksSoFar())
 }
 
 // deletePods owns up, and frees the slot, when something such as a webhook keeps refusing.
 func (m *machine) deletePods(pods []*corev1.Pod) {
-	m.do(DeletePods{pods})
+	m.do(DeletePods{Pods: pods, LastAlive: m.now.Add(-m.Kubelet.Silence)})
 	if min(m.inPhase(), m.Leading) < m.policy().ReleaseTimeout.Duration {
 		return
 	}
@@ -153,10 +171,10 @@ func (m *machine) stillOff() bool {
 		if !on && (!failing || min(sinceFence, m.Leading) < m.policy().Attempts.Timeout.Duration) {
 			return false
 		}
-		problem = "the power no longer reads off"
+		problem = cmp.Or(level.Problem(), "the power no longer reads off")
 	}
 	if m.stillPowered() {
-		m.enter(v1alpha1.PhaseIsolated, "ReleaseInterrupted", "the storage no longer reads as cut, so the release waits")
+		m.interruptRelease("the storage no longer reads as cut")
 		return false
 	}
 	m.held = &hold{BrakeUnreadableOff, problem + "; " + m.byHand()}
@@ -176,6 +194,10 @@ func (m *machine) awaitDeparture() {
 	if !m.knowsWorkload() {
 		return
 	}
+	if m.fencedBy(v1alpha1.FenceIsolated) && (m.notCut() != "" || !m.isolated()) {
+		m.interruptRelease(cmp.Or(m.notCut(), "the storage no longer reads as cut"))
+		return
+	}
 	var evicted []*corev1.Pod
 	var stuck, rebound []string
 	for _, pod := range m.Workload.Pods {
@@ -190,7 +212,9 @@ func (m *machine) awaitDeparture() {
 		}
 	}
 	if len(evicted) > 0 {
-		if m.fresh() {
+		if m.held = m.noLongerAllowed(); m.held != nil && m.deleted() {
+			m.abandon()
+		} else if m.held == nil && m.fresh() {
 			m.deletePods(evicted)
 		}
 		return
@@ -201,7 +225,9 @@ func (m *machine) awaitDeparture() {
 
 	overdue := m.inPhase() >= m.policy().ReleaseTimeout.Duration
 	if len(stuck) > 0 {
-		m.alert("PodsStuck", "a finalizer keeps these pods from being replaced; have its owner remove it: %s", Some(stuck))
+		if overdue || m.inPhase() >= finalizerGrace {
+			m.alert("PodsStuck", "a finalizer keeps these pods from being replaced; have its owner remove it: %s", Some(stuck))
+		}
 		if !overdue {
 			return
 		}

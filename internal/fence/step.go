@@ -151,8 +151,13 @@ func (m *machine) bySilence() bool { return m.record.Spec.Trigger == v1alpha1.Tr
 
 func (m *machine) byPerson() bool { return m.record.Spec.ConfirmedOffBy != "" }
 
-func (m *machine) cured() bool {
+func (m *machine) conditionGone() bool {
 	return m.record.Spec.Trigger == v1alpha1.TriggerCondition && !m.byPerson() && m.healthy()
+}
+
+// cured is false for a node that lost its condition and died after a command was sent. That fence must go on.
+func (m *machine) cured() bool {
+	return m.conditionGone() && (len(m.status.Attempts) == 0 || m.evidence() == nil)
 }
 
 // released is true from just before the first pod is deleted. From then on, the node's old pods may run twice.
@@ -203,6 +208,7 @@ func (m *machine) inPhase() time.Duration {
 
 func (m *machine) enter(phase v1alpha1.Phase, reason, message string) {
 	m.status.Phase, m.status.PhaseSince = phase, &metav1.MicroTime{Time: m.now}
+	m.status.ReadsOff = false // The phases that go by readings set it again.
 	m.note(reason, message, false)
 }
 

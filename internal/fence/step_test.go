@@ -1,6 +1,7 @@
 package fence_test
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 	"time"
@@ -25,11 +26,11 @@ type incident struct {
 
 func deadNode() *incident {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	outlet := fence.Outlet{Outlet: v1alpha1.Outlet{Device: "bmc", Fingerprint: "1"}}
+	outlet := fence.Outlet{Outlet: v1alpha1.Outlet{Device: "bmc", Fingerprint: "1"}, Assignments: []string{"a", "b"}}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "node"}}
 	node.Status.NodeInfo.BootID = "boot"
 	i := &incident{now: now, facts: fence.Facts{
-		Fresh: true, Node: node, Standing: fence.Standing{Calm: time.Hour}, Leading: time.Hour,
+		Fresh: true, Node: node, Standing: fence.Standing{Calm: time.Hour}, Leading: time.Hour, Seeing: time.Hour,
 		Pulse:    fence.Pulse{Kubelet: fence.Beat{Renewed: now, Silence: 11 * time.Second}, Witness: fence.Beat{Renewed: now, Silence: 10 * time.Second}},
 		Policies: []*v1alpha1.FencePolicy{{Spec: fence.WithDefaults(v1alpha1.FencePolicySpec{Mode: v1alpha1.ModeEnforce})}},
 		Wiring:   fence.Wiring{Levels: []fence.Level{{outlet}}, Outlets: map[string]fence.Outlet{"bmc": outlet}},
@@ -52,16 +53,33 @@ func (i *incident) run(d time.Duration) {
 			case fence.Switch:
 				i.facts.Progress = &fence.Progress{Attempt: action.Attempt}
 			case fence.DeletePods:
-				i.facts.Workload = &fence.Workload{}
+				i.facts.Workload = &fence.Workload{Volumes: []fence.Volume{}}
 			}
 		}
 		i.done = append(i.done, actions...)
 	}
 }
 
-func (i *incident) readsOff() {
-	i.facts.Levels[0][0].Power = v1alpha1.PowerOff
+func (i *incident) changeOutlet(change func(*fence.Outlet)) {
+	change(&i.facts.Levels[0][0])
 	i.facts.Outlets["bmc"] = i.facts.Levels[0][0]
+}
+
+func (i *incident) reads(power v1alpha1.Power) {
+	i.changeOutlet(func(o *fence.Outlet) { o.Power, o.LastRead = power, power })
+}
+
+func (i *incident) readsOff() { i.reads(v1alpha1.PowerOff) }
+
+// finish ends the running attempt.
+func (i *incident) finish(result v1alpha1.AttemptResult) { i.facts.Progress.Result = result }
+
+// alert and brake return the reason, or nothing.
+func (i *incident) alert() string {
+	return cmp.Or(fence.Alert(&i.record.Status), &metav1.Condition{}).Reason
+}
+func (i *incident) brake() string {
+	return cmp.Or(fence.Brake(&i.record.Status), &metav1.Condition{}).Reason
 }
 
 func did[A fence.Action](i *incident) bool {
@@ -85,7 +103,17 @@ func TestEachPartOfTheEvidenceIsNeeded(t *testing.T) {
 		"no witness, for 64 s":                           {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 64*time.Second }, false},
 		"no witness, for 65 s":                           {func(f *fence.Facts) { f.Witness, f.Kubelet.Silence = fence.Beat{}, 65*time.Second }, true},
 		"a long dead kubelet's witness misses two beats": {func(f *fence.Facts) { f.Kubelet.Silence, f.Witness.Silence = time.Hour, 9*time.Second }, false},
-		"the power is off":                               {func(f *fence.Facts) { f.Witness, f.Levels[0][0].Power = fence.Beat{}, v1alpha1.PowerOff }, true},
+		"the kubelet was seen to renew every 30 s": {func(f *fence.Facts) {
+			f.Kubelet.Interval, f.Kubelet.Silence, f.Witness.Silence = 30*time.Second, 31*time.Second, 31*time.Second
+		}, false},
+		"that kubelet has missed a renewal": {func(f *fence.Facts) {
+			f.Kubelet.Interval, f.Kubelet.Silence, f.Witness.Silence = 30*time.Second, 32*time.Second, 32*time.Second
+		}, true},
+		"the kubelet was never seen to renew": {func(f *fence.Facts) { f.Kubelet.NeverHeard = true }, false},
+		"that kubelet's Lease has run out": {func(f *fence.Facts) {
+			f.Kubelet.NeverHeard, f.Kubelet.Silence, f.Witness.Silence = true, 40*time.Second, 40*time.Second
+		}, true},
+		"the power is off": {func(f *fence.Facts) { f.Witness, f.Levels[0][0].Power = fence.Beat{}, v1alpha1.PowerOff }, true},
 		"an untrusted outlet is off": {func(f *fence.Facts) {
 			f.Witness, f.Levels[0][0].Power, f.Levels[0][0].Problem = fence.Beat{}, v1alpha1.PowerOff, fence.NotYetRead
 		}, false},
@@ -182,6 +210,15 @@ func (i *incident) switchedOff() {
 
 func (i *incident) renews() {
 	i.facts.Pulse = fence.Pulse{Kubelet: fence.Beat{Renewed: i.now, Heard: true}}
+}
+
+// fallsSilent lets so much time pass without a heartbeat, for a node with a witness.
+func (i *incident) fallsSilent(d time.Duration) {
+	beat := fence.Beat{Renewed: i.facts.Kubelet.Renewed}
+	for end := i.now.Add(d); i.now.Before(end); i.run(time.Millisecond) {
+		beat.Silence += 250 * time.Millisecond
+		i.facts.Pulse = fence.Pulse{Kubelet: beat, Witness: beat}
+	}
 }
 
 func TestACutOffNodeThatReturnsAfterAnotherWasCycledRefutesTheOutlet(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -28,19 +29,23 @@ type move struct {
 
 // fence leads from the request to a confirmed off. On the way, an isolation or a crash dump may get the work released.
 func (m *machine) fence() {
-	if last := m.justDid(powerOff); last != nil {
-		m.confirm(m.methodByDevice(), last.Outlets)
+	if outlets := m.switchedOff(); outlets != nil {
+		m.confirm(m.methodByDevice(), outlets)
 		return
 	}
 	m.noteIsolation()
 	if m.calledOff() {
 		return
 	}
+	m.notePower()
 	if m.attemptRunning() {
 		if m.Pause != "" || m.optedOut() != nil || m.onlyTheKubeletIsDown() {
 			m.do(Abort{})
-		} else if m.risky() != nil || m.dryRun() || claimedByAnother(m.Node) != "" {
+		} else if m.risky() != nil || m.dryRun() || claimedByAnother(m.Node) != "" || m.attemptInDoubt() {
 			m.do(Abort{UnlessSent: true})
+		}
+		if m.fencedBy(v1alpha1.FenceIsolated) {
+			m.marked(m.marksSoFar())
 		}
 		return
 	}
@@ -48,6 +53,7 @@ func (m *machine) fence() {
 		m.status.Policy = m.Policies[0].Name
 	}
 	m.do(m.reads()...)
+	m.watchLateCommands()
 
 	found := m.evidence()
 	if found == nil && !m.bySilence() {
@@ -66,6 +72,8 @@ func (m *machine) fence() {
 		m.marked(m.marksSoFar())
 		if m.recoveryAsked() {
 			m.alert("NotSafeToRecover", "the node's old pods may still run, so it is recovered only after a confirmed off or a reboot: %s", m.held.message)
+		} else if m.deleted() && m.alerted == nil {
+			m.alert("StillIsolated", "the record was deleted, but stays until the node is off or has rebooted, because its old pods may still run: %s", m.held.message)
 		}
 	case m.fresh():
 		if pending {
@@ -85,12 +93,19 @@ func (m *machine) begin(found *evidence) {
 	m.enter(v1alpha1.PhaseFencing, "Tainted", "passed the brakes, and tainted the node so that it gets no new pods")
 }
 
-// marksSoFar leaves out-of-service as far as a release has taken it.
+// marksSoFar leaves out-of-service as far as a release has taken it. It lifts that taint while a node that has power
+// uses storage that is not cut, since Kubernetes would force-delete its pods and detach their volumes.
 func (m *machine) marksSoFar() Marks {
-	if m.released() {
-		return outOfService(MarksOf(m.Node).OutOfService)
+	switch {
+	case !m.released():
+		return fencing
+	case !m.fencedBy(v1alpha1.FenceIsolated) || !m.knowsWorkload():
+	case m.notCut() != "":
+		return fencing
+	case trueCondition(m.status, v1alpha1.ConditionReleased) != nil && m.Fresh && m.isolated():
+		return outOfService(corev1.TaintEffectNoExecute)
 	}
-	return fencing
+	return outOfService(MarksOf(m.Node).OutOfService)
 }
 
 func (m *machine) make(next move) {
@@ -117,7 +132,7 @@ func (m *machine) calledOff() bool {
 		return m.stirs()
 	case m.rebooted():
 		reason, message = "Returned", "the node has rebooted by itself"
-	case m.deleted():
+	case m.deleted() && !m.oldPodsMayRun():
 		reason, message = "Deleted", "the record was deleted"
 	case m.released():
 		return !m.attemptRunning() && m.stirs()
@@ -158,7 +173,7 @@ func (m *machine) pass(found *evidence) (next move) {
 		next = m.nextMove()
 	}
 	if next.attempt != nil {
-		m.held = cmp.Or(m.held, m.risky())
+		m.held = cmp.Or(m.held, m.risky(), m.perhapsABystander(next.outlets))
 	}
 	if m.held == nil && m.dryRun() && m.knowsWorkload() {
 		m.rehearse(next)

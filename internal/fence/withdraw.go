@@ -9,37 +9,6 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 )
 
-func (m *machine) halt(why string) {
-	m.do(Abort{})
-	m.enter(v1alpha1.PhaseHalted, "Halted", why+", so nothing more is released")
-	m.setCondition(v1alpha1.ConditionFenced, metav1.ConditionFalse, "SignOfLife", why)
-	m.marked(fencing)
-}
-
-// halted waits to learn whether the node is a new boot, or was never off.
-func (m *machine) halted() {
-	fence := m.status.Fence
-	switch {
-	case m.rebooted():
-		fence.Refuted = false
-		m.startedByAnother()
-	case m.deleted() || m.recoveryAsked():
-		m.beginWithdrawal("Withdrawn", "the halted fence was called off")
-	case !m.marked(fencing):
-	case !m.stillAs(m.status.LastHeartbeats) && m.inPhase() >= bootReport && (fence.Refuted || m.Alive()):
-		fence.Refuted = true
-		what, remedy := "the wrong machine is off at "+names(fence.Outlets), "correct the mapping"
-		if m.fencedBy(v1alpha1.FenceConfirmed) {
-			what = "the machine that was confirmed off is another"
-		} else if m.fencedBy(v1alpha1.FenceCrashDump) {
-			what, remedy = "the kdump notice was false", "find what sent it"
-		}
-		m.alert("WrongMachine", "the node lives on under the same boot, so %s; run `tenure fence recover %s` to undo the fence, and then %s", what, m.Node.Name, remedy)
-	case m.inPhase() >= m.policy().RecoveryTimeout.Duration:
-		m.alert("RecoveryOverdue", "the node has not come back since the fence halted; `tenure fence recover %s` ends this record", m.Node.Name)
-	}
-}
-
 func (m *machine) beginWithdrawal(reason, message string) {
 	m.status.ObservedRecover = m.record.Spec.Recover
 	m.do(Abort{})
@@ -51,19 +20,38 @@ func (m *machine) beginWithdrawal(reason, message string) {
 	m.setCondition(v1alpha1.ConditionRecovered, metav1.ConditionFalse, reason, message)
 }
 
+// withdrawnFor is the condition that says why the fence was called off.
+func (m *machine) withdrawnFor() metav1.Condition {
+	unknown := &metav1.Condition{Reason: "Withdrawn", Message: "the fence was called off"}
+	return *cmp.Or(meta.FindStatusCondition(m.status.Conditions, v1alpha1.ConditionRecovered), unknown)
+}
+
 // withdraw connects the storage, takes the marks off, and makes one attempt to restore any power that may have been cut.
 func (m *machine) withdraw() {
-	why := *cmp.Or(meta.FindStatusCondition(m.status.Conditions, v1alpha1.ConditionRecovered), &metav1.Condition{Reason: "Withdrawn", Message: "the fence was called off"})
-	cut, marks := len(CutOff(m.status)) > 0, Marks{}
+	if m.fencedBy(v1alpha1.FenceIsolated) && m.oldPodsMayRun() {
+		m.awaitPower() // An older controller withdraws such a fence when its record is deleted.
+		return
+	}
+	if m.onlyReturned() && m.resumes() {
+		return
+	}
+	why, cut, marks := m.withdrawnFor(), len(CutOff(m.status)) > 0, Marks{}
 	if cut && !m.deleted() || m.oldPodsMayRun() {
 		marks = fencing // A node without its storage must get no pods.
 	}
-	if !m.marked(marks) || m.attemptRunning() || m.mayStillSwitchOff() {
+	switching := m.attemptRunning() || m.mayStillSwitchOff()
+	if switching && m.awaitsHeartbeat() {
+		m.status.LastHeartbeats = m.snapshot()
+	}
+	if !m.marked(marks) || switching {
 		return
 	}
-	if cut && m.recoveryAsked() {
-		m.beginWithdrawal(why.Reason, why.Message)
+	if m.recoveryAsked() {
+		m.beginWithdrawal("RecoveryRequested", "someone asked for the node to be recovered")
 		return
+	}
+	if m.awaitsHeartbeat() && m.stillAs(m.status.LastHeartbeats) {
+		return // Either the node is heard, or the evidence of its death comes and the fence resumes.
 	}
 	if m.oldPodsMayRun() {
 		m.alert("StillIsolated", "the node's old pods may still run, so its storage stays cut until it has rebooted: restart the machine")
@@ -80,16 +68,50 @@ func (m *machine) withdraw() {
 	}
 }
 
+// onlyReturned says that the fence is being undone because the node seemed well again, and not at anyone's request.
+func (m *machine) onlyReturned() bool {
+	return m.withdrawnFor().Reason == "Returned" && m.status.Fence == nil && !m.rebooted() && !m.deleted() && !m.recoveryAsked()
+}
+
+// awaitsHeartbeat says that the node must be heard after the last off command could land, to show that it outlived it.
+func (m *machine) awaitsHeartbeat() bool {
+	return m.onlyReturned() && len(PowerLeftOff(m.status)) > 0 && m.Kubelet.exists()
+}
+
+// resumes takes the fence up again for a node that returned and then died, and reports whether it does. A new record
+// would have to wait until this one's commands could no longer arrive.
+func (m *machine) resumes() bool {
+	if m.attemptRunning() || m.mayStillArrive(powerOn) {
+		return false
+	}
+	m.do(m.reads()...)
+	m.watchLateCommands()
+	found := m.evidence()
+	if m.switchedOff() != nil {
+		found = &evidence{text: "the power was cut just as the node returned"}
+	} else if found == nil || !m.quiet() {
+		return false
+	}
+	if m.fresh() {
+		m.status.Evidence, m.status.LastHeartbeats, m.status.Isolation = found.text, m.snapshot(), nil
+		m.enter(v1alpha1.PhaseFencing, "Resumed", "the fence goes on, because "+found.text)
+		m.setCondition(v1alpha1.ConditionRecovered, metav1.ConditionFalse, "NotYet", "")
+	}
+	return true
+}
+
 // restorePower says how it ended, once it has.
 func (m *machine) restorePower() (outcome string) {
 	outlets, last := m.powerTouched(), m.attemptInPhase(powerOn)
 	_, changed := m.configured(outlets)
-	back := m.rebooted() || m.Kubelet.renewedSince(m.status.LastHeartbeats.Kubelet)
+	back := m.onlyReturned() || refuted(m.status) || m.rebooted() || m.Kubelet.renewedSince(m.status.LastHeartbeats.Kubelet)
 	switch {
 	case last != nil && succeeded(*last) && !back && m.now.Sub(last.Started.Time) < m.policy().RecoveryTimeout.Duration:
 		// Without this record, its silence would get it fenced again in the middle of its boot.
 		m.noteOnce("PoweredOn", "the power is on; waiting for the node to be heard")
-	case len(outlets) == 0 || last != nil && succeeded(*last):
+	case last != nil && succeeded(*last):
+		return "the fence is undone, and the power reads on at " + names(outlets)
+	case len(outlets) == 0 || changed != "" && len(PowerLeftOff(m.status)) == 0:
 		return "the fence is undone"
 	case changed != "" || last != nil && last.Result != v1alpha1.AttemptLost:
 		return "the taint is removed, but check by hand that the power is on at " + names(outlets)
@@ -105,12 +127,15 @@ func (m *machine) restorePower() (outcome string) {
 // abandon lets go of a node whose record was deleted when there was nothing more to do for it.
 func (m *machine) abandon() {
 	m.held, m.alerted = nil, nil
-	if m.stillPowered() && m.oldPodsMayRun() {
-		// A new record would not know of the release, and could connect the storage under the old pods.
+	switch {
+	// A new record would not know of the release, and could connect the storage under the old pods.
+	case m.fencedBy(v1alpha1.FenceIsolated) && m.oldPodsMayRun():
+		m.awaitPower()
+	case m.stillPowered() && m.oldPodsMayRun():
 		m.beginWithdrawal("Deleted", "the record was deleted")
-		return
+	default:
+		// It closes at once, or the next step would put the marks back. Should they stay, Detect removes them.
+		m.marked(Marks{})
+		m.close("Deleted", "the record was deleted; "+m.leftAsItIs())
 	}
-	// It closes at once, or the next step would put the marks back. Should they stay, Detect removes them.
-	m.marked(Marks{})
-	m.close("Deleted", "the record was deleted; "+m.leftAsItIs())
 }

@@ -21,6 +21,8 @@ type boot struct {
 	conditions map[corev1.NodeConditionType]spell
 	// addresses are those that it alone had when it was last alive.
 	addresses []string
+	// cadence is carried over from the last boot, whose kubelet most likely had the same settings.
+	cadence fence.Cadence
 }
 
 // spell is a condition's status, and since when it has been seen so. The node's own timestamps prove nothing.
@@ -35,7 +37,7 @@ func (s *survey) bootOf(node *corev1.Node, now clock.Instant) boot {
 	if id := node.Status.NodeInfo.BootID; !known {
 		b = boot{id: id}
 	} else if b.id != id {
-		b = boot{id: id, reported: now}
+		b = boot{id: id, reported: now, cadence: b.cadence}
 	}
 	if b.version != node.ResourceVersion {
 		before := b.conditions
@@ -49,9 +51,10 @@ func (s *survey) bootOf(node *corev1.Node, now clock.Instant) boot {
 	return b
 }
 
-// limit counts the report of a new boot as a heartbeat. It can come before the first renewal, and the
-// silence of the old boot must not be held against the new one.
-func (b boot) limit(pulse fence.Pulse, now clock.Instant) fence.Pulse {
+// complete adds the kubelet's interval, and counts the report of a new boot as a heartbeat. That report can come
+// before the first renewal, and the silence of the old boot must not be held against the new one.
+func (b boot) complete(pulse fence.Pulse, now clock.Instant) fence.Pulse {
+	pulse.Kubelet.Interval = b.cadence.Interval(pulse)
 	if b.reported != 0 {
 		age := now.Sub(b.reported)
 		pulse.Kubelet.Silence, pulse.Witness.Silence = min(pulse.Kubelet.Silence, age), min(pulse.Witness.Silence, age)
@@ -65,10 +68,11 @@ func (s *survey) addBoot(facts *fence.Facts) {
 	defer s.mu.Unlock()
 	now, name := clock.Now(), facts.Node.Name
 	b := s.bootOf(facts.Node, now)
-	facts.Pulse, facts.Conditions = b.limit(facts.Pulse, now), make(map[corev1.NodeConditionType]time.Duration, len(b.conditions))
+	facts.Pulse, facts.Conditions = b.complete(facts.Pulse, now), make(map[corev1.NodeConditionType]time.Duration, len(b.conditions))
 	for kind, spell := range b.conditions {
 		facts.Conditions[kind] = now.Sub(spell.since)
 	}
+	facts.Seeing = s.sight.unbroken(now)
 	if s.notices == nil {
 		return
 	}

@@ -28,7 +28,7 @@ func newMetrics() *metrics {
 	m := &metrics{
 		blind:        with.NewGauge(prometheus.GaugeOpts{Name: "tenure_monitor_blind", Help: "1 while this replica has no proof that it sees the heartbeats."}),
 		blindSeconds: with.NewCounter(prometheus.CounterOpts{Name: "tenure_monitor_blind_seconds_total", Help: "Time that this replica has been blind."}),
-		suspects:     with.NewGauge(prometheus.GaugeOpts{Name: "tenure_fence_suspect_nodes", Help: "Nodes whose fastest heartbeat is overdue, or that are fenced and not back."}),
+		suspects:     with.NewGauge(prometheus.GaugeOpts{Name: "tenure_fence_suspect_nodes", Help: "Nodes that are overdue, unhealthy or fenced and not back, and not known to be off."}),
 		attempts:     with.NewCounterVec(prometheus.CounterOpts{Name: "tenure_fence_attempts_total", Help: "Attempts at switching that have ended."}, []string{"action", "result"}),
 		fences:       with.NewCounterVec(prometheus.CounterOpts{Name: "tenure_fences_total", Help: "Nodes confirmed off, or released on an isolation or a crash dump."}, []string{"method"}),
 		releaseSeconds: with.NewHistogram(prometheus.HistogramOpts{

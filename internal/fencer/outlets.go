@@ -42,6 +42,8 @@ type resolved struct {
 	// problem is one that all its outlets have.
 	problem error
 	nodes   map[string]*entry
+	// assignments are the first of each entry's.
+	assignments []string
 	// check is the last request for a check that was taken up, and checkSince when.
 	check      string
 	checkSince time.Time
@@ -57,6 +59,8 @@ type entry struct {
 	derivedFrom types.UID
 	problem     error
 	sharedWith  string
+	// assignments stand for the node with its address, and for the node with an address that is not known.
+	assignments []string
 	// node is the one that the fingerprint was worked out for.
 	node types.UID
 	// stored is what an earlier leader knew.
@@ -137,7 +141,7 @@ func (o *outlets) isolates(outlet v1alpha1.Outlet, node *corev1.Node) bool {
 }
 
 // describe is an outlet as the state machine sees it. The mutex must be held.
-func (o *outlets) describe(name string, node *corev1.Node, refuted map[v1alpha1.Outlet]string) fence.Outlet {
+func (o *outlets) describe(name string, node *corev1.Node, doubts fence.Doubts) fence.Outlet {
 	outlet := fence.Outlet{Outlet: v1alpha1.Outlet{Device: name}}
 	e, err := o.current(name, node)
 	if err != nil {
@@ -148,12 +152,14 @@ func (o *outlets) describe(name string, node *corev1.Node, refuted map[v1alpha1.
 	if e.last.err != nil {
 		outlet.Unreadable = e.last.err.Error()
 	}
+	outlet.LastRead, outlet.Age, outlet.Contradicted = e.last.power, time.Since(e.last.finished), e.contradicted
 	if e.storage || e.last.started.After(o.survey.heard(node.Name)) {
-		outlet.Power, outlet.Age = e.last.power, time.Since(e.last.finished)
+		outlet.Power = e.last.power
 	}
-	switch record := refuted[outlet.Outlet]; {
-	case record != "":
-		outlet.Problem = "it is another machine's outlet, as the NodeFence " + record + " shows: correct it, or delete that record once the wiring is mended"
+	outlet.Assignments = o.devices[name].assignments
+	switch doubt := doubts.Problem(outlet.Outlet, e.assignments...); {
+	case doubt != "":
+		outlet.Problem, outlet.Doubted = doubt, true
 	case e.sharedWith != "":
 		outlet.Problem = "it is the same outlet as " + e.sharedWith + "'s: give each node its own"
 	case e.contradicted:
@@ -164,27 +170,17 @@ func (o *outlets) describe(name string, node *corev1.Node, refuted map[v1alpha1.
 	return outlet
 }
 
-func (o *outlets) refuted() map[v1alpha1.Outlet]string {
-	refuted := map[v1alpha1.Outlet]string{}
-	for _, record := range o.survey.records.all() {
-		if f := record.Status.Fence; f != nil && f.Refuted {
-			for _, outlet := range f.Outlets {
-				refuted[outlet] = max(refuted[outlet], record.Name)
-			}
-		}
-	}
-	return refuted
-}
+func (o *outlets) doubts() fence.Doubts { return fence.DoubtsAmong(o.survey.records.all()) }
 
 // of returns the node's outlets, and the levels of its policy if it has exactly one.
 func (o *outlets) of(node *corev1.Node, policies []*v1alpha1.FencePolicy) fence.Wiring {
-	refuted := o.refuted()
+	doubts := o.doubts()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	wiring := fence.Wiring{Outlets: map[string]fence.Outlet{}}
 	for name, d := range o.devices {
 		if d.nodes[node.Name] != nil {
-			wiring.Outlets[name] = o.describe(name, node, refuted)
+			wiring.Outlets[name] = o.describe(name, node, doubts)
 		}
 	}
 	if len(policies) != 1 {
@@ -194,7 +190,7 @@ func (o *outlets) of(node *corev1.Node, policies []*v1alpha1.FencePolicy) fence.
 		for _, name := range devices {
 			outlet, known := wiring.Outlets[name]
 			if !known {
-				outlet = o.describe(name, node, refuted)
+				outlet = o.describe(name, node, doubts)
 			}
 			if outlet.Storage && !storage {
 				outlet.Problem = "it cuts off storage and leaves the machine running: list it under isolate, and not under power"

@@ -12,11 +12,11 @@ import (
 )
 
 // prune deletes the oldest closed records past the limit. It spares those that something still rests on:
-// the count of a node's recent fences, and the proof that an outlet is another machine's.
+// the count of a node's recent fences, and the doubt about a device that had a wrong outlet.
 func (l *leader) prune(ctx context.Context) error {
 	closed := slices.DeleteFunc(l.records.all(), func(record *v1alpha1.NodeFence) bool {
 		f := record.Status.Fence
-		return unfinished(record) || record.DeletionTimestamp != nil || f != nil && (f.Refuted || time.Since(f.Time.Time) < fence.RepeatWindow)
+		return unfinished(record) || record.DeletionTimestamp != nil || fence.CastsDoubt(record) || f != nil && time.Since(f.Time.Time) < fence.RepeatWindow
 	})
 	slices.SortFunc(closed, fence.ByAge)
 	for _, record := range closed[:max(0, len(closed)-l.KeepRecords)] {

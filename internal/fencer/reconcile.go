@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,10 +22,9 @@ import (
 
 const (
 	// mostSteps keeps one node from starving the others.
-	mostSteps       = 32
-	deleteRetry     = 2 * time.Second
-	parallelDeletes = 16
-	longestNote     = 1000
+	mostSteps   = 32
+	deleteRetry = 2 * time.Second
+	longestNote = 1000
 )
 
 // sequel is what should follow a step at once.
@@ -202,7 +200,7 @@ func (l *leader) perform(ctx context.Context, record *v1alpha1.NodeFence, facts 
 			// The version makes sure that this is the node that was judged, with the taints that were seen.
 			then, err = goOnFresh, l.writer.Patch(ctx, marked, client.MergeFromWithOptions(facts.Node, client.MergeFromWithOptimisticLock{}))
 		case fence.DeletePods:
-			then, err = l.delete(record, "PodNotDeleted", func() error { return l.deletePods(ctx, action.Pods) })
+			then, err = l.delete(record, "PodNotDeleted", func() error { return l.deletePods(ctx, action) })
 		}
 		if err != nil {
 			return stop, err
@@ -223,21 +221,6 @@ func (l *leader) delete(record *v1alpha1.NodeFence, reason string, try func() er
 		l.events.Eventf(record, nil, corev1.EventTypeWarning, reason, "Release", "%.*s", longestNote, err.Error())
 	}
 	return goOnFresh, err
-}
-
-func (l *leader) deletePods(ctx context.Context, pods []*corev1.Pod) error {
-	var deleting errgroup.Group
-	deleting.SetLimit(parallelDeletes)
-	for _, pod := range pods {
-		deleting.Go(func() error {
-			err := l.writer.Delete(ctx, pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID})
-			if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-				return nil
-			}
-			return err
-		})
-	}
-	return deleting.Wait()
 }
 
 // announce turns the new steps into log lines, events and metrics.

@@ -3,7 +3,9 @@ package fencer
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -81,9 +83,19 @@ func (o *outlets) resolveDevice(ctx context.Context, d *v1alpha1.FenceDevice, av
 				e.last, e.failures = reading{}, 0 // New credentials are tried at once.
 			}
 		}
-		r.nodes[name] = e
+		// An outlet that could not be resolved when its device fell into doubt is in doubt whatever its address.
+		if e.assignments = []string{assignment(d.Name, name, "")}; e.problem == nil {
+			e.assignments = slices.Insert(e.assignments, 0, assignment(d.Name, name, e.outlet.Address))
+		}
+		r.nodes[name], r.assignments = e, append(r.assignments, e.assignments[0])
 	}
 	return r
+}
+
+// assignment is a hash, because an address may come from a Secret. Unlike a fingerprint, it stays the same when
+// another parameter changes or the Node is replaced, for neither corrects a wrong address.
+func assignment(device, node, address string) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(device+"\n"+node+"\n"+address)))
 }
 
 // nodesOf has all that match a pattern, whatever their policy, so that a node which claims another's plug is found out.

@@ -58,7 +58,7 @@ func (l *leader) updateDevices(ctx context.Context) error {
 
 // inspect starts the routine reads that are due, and returns the device's status without its conditions renewed.
 func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Member) (status v1alpha1.FenceDeviceStatus, resolved bool, problem error) {
-	refuted := o.refuted()
+	doubts := o.doubts()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	r := o.devices[d.Name]
@@ -78,7 +78,7 @@ func (o *outlets) inspect(d *v1alpha1.FenceDevice, members map[string]fence.Memb
 			status.Nodes[name] = v1alpha1.OutletStatus{Problem: "there is no such Node: correct the name, or remove the entry"}
 			continue
 		}
-		outlet := o.describe(d.Name, member.Node, refuted)
+		outlet := o.describe(d.Name, member.Node, doubts)
 		shown := v1alpha1.OutletStatus{Fingerprint: outlet.Fingerprint, Trusted: outlet.Problem == "", Problem: cmp.Or(outlet.Problem, outlet.Unreadable)}
 		e := r.nodes[name]
 		if e.problem != nil {

@@ -35,6 +35,7 @@ type survey struct {
 	Options
 	cache    client.Reader
 	monitor  *heartbeat.Monitor
+	sight    *sight
 	records  records
 	policies policies
 	metrics  *metrics
@@ -55,9 +56,10 @@ var rosterSeed = maphash.MakeSeed()
 
 func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config, options Options, notices *kdump.Listener) (*survey, error) {
 	// The probes must pass on a standby too, so the monitor is not behind the gate.
-	fellSilent := make(chan string, 64)
+	fellSilent, seeing := make(chan string, 64), &sight{}
 	monitor, err := heartbeat.NewMonitor(restConfig, heartbeat.MonitorConfig{
 		ProbeNamespace: options.Election.Namespace, BlindAfter: longestLag,
+		OnSight: func(sees bool) { seeing.note(sees, clock.Now()) },
 		OnChange: func(h heartbeat.Heartbeat) {
 			if h.State == heartbeat.Silent && h.Lease.Namespace == options.WitnessNamespace && len(fellSilent) < cap(fellSilent) {
 				fellSilent <- h.Lease.Name
@@ -68,7 +70,7 @@ func newSurvey(ctx context.Context, mgr manager.Manager, restConfig *rest.Config
 		return nil, err
 	}
 	s := &survey{
-		Options: options, cache: mgr.GetCache(), monitor: monitor, fellSilent: fellSilent, metrics: newMetrics(), notices: notices,
+		Options: options, cache: mgr.GetCache(), monitor: monitor, sight: seeing, fellSilent: fellSilent, metrics: newMetrics(), notices: notices,
 		records: records{byUID: map[types.UID]*v1alpha1.NodeFence{}},
 	}
 	for _, kind := range []client.Object{&corev1.Node{}, &corev1.Secret{}, &corev1.ConfigMap{}, &v1alpha1.FenceDevice{}, &v1alpha1.FencePolicy{}} {
@@ -151,10 +153,12 @@ func (s *survey) take(ctx context.Context) (fence.Census, error) {
 	}
 
 	now, members, boots := clock.Now(), make(map[string]fence.Member, len(nodes.Items)), make(map[types.UID]boot, len(nodes.Items))
+	s.sight.note(s.monitor.Sees(), now)
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		b := s.bootOf(node, now)
-		members[node.Name] = fence.Member{Node: node, Policies: policies.selecting(node), Pulse: b.limit(s.pulse(node.Name), now), Record: fence.Open(open[node.Name], node.Name)}
+		b, pulse := s.bootOf(node, now), s.pulse(node.Name)
+		b.cadence = b.cadence.Next(pulse)
+		members[node.Name] = fence.Member{Node: node, Policies: policies.selecting(node), Pulse: b.complete(pulse, now), Record: fence.Open(open[node.Name], node.Name)}
 		if s.notices != nil && members[node.Name].Alive() {
 			b.addresses = s.owners.ownedBy(node)
 		}
@@ -175,7 +179,7 @@ func (s *survey) beat(namespace, node string) fence.Beat {
 		return fence.Beat{}
 	}
 	beat := beatOf(h.Lease)
-	beat.Silence, beat.Heard = h.Silence, h.State == heartbeat.Alive
+	beat.Silence, beat.Heard, beat.NeverHeard = h.Silence, h.State == heartbeat.Alive, h.Heard.IsZero()
 	return beat
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,9 +14,11 @@ import (
 	"github.com/tenure/tenure/internal/fence"
 )
 
-func mayReleaseOnIsolation(record *v1alpha1.NodeFence, policies []*v1alpha1.FencePolicy) bool {
-	return len(policies) == 1 && policies[0].Spec.Isolate != nil && len(policies[0].Spec.Isolate.ReleaseClasses) > 0 && len(record.Status.Attempts) > 0 &&
-		record.Status.Phase != v1alpha1.PhaseReleasing && !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionReleased)
+// needsVolumes says that work may be released, or has been, while the node has power.
+func needsVolumes(record *v1alpha1.NodeFence, policies []*v1alpha1.FencePolicy) bool {
+	confirmedOff := record.Status.Fence != nil && !fence.StillPowered(&record.Status)
+	return len(policies) == 1 && policies[0].Spec.Isolate != nil && len(policies[0].Spec.Isolate.ReleaseClasses) > 0 &&
+		len(record.Status.Attempts) > 0 && !confirmedOff
 }
 
 // claimOf returns nil for a volume that is no claim, and an empty claim for one that is missing.

@@ -55,7 +55,7 @@ func (l *leader) workload(ctx context.Context, record *v1alpha1.NodeFence, node 
 	case phase == v1alpha1.PhaseReleased || len(policies) > 0 && policies[0].Spec.OnlyStateful:
 		workload.Attachments, err = l.attachments(ctx, node, staying)
 	}
-	if err == nil && mayReleaseOnIsolation(record, policies) {
+	if err == nil && needsVolumes(record, policies) {
 		// Without them nothing is released early, but the power can still be cut.
 		if volumes, err := l.volumes(ctx, node, pods.Items); err != nil {
 			l.logFailure(ctx, "volumes", err)
