@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -126,10 +127,25 @@ func (r *nodeRequest) run(command *cobra.Command, cluster cluster, node string) 
 	if err := target.Follow(ctx, report, r.done); err != nil {
 		return err
 	}
-	if status := target.Record.Status; status.Phase == v1alpha1.PhaseCancelled {
+	switch status := &target.Record.Status; {
+	case r.restores && status.Phase == v1alpha1.PhaseCancelled && len(fence.PowerLeftOff(status)) > 0:
+		return fmt.Errorf("the fence of %s is over, but the power was not restored: %s", node, status.Message)
+	case status.Phase == v1alpha1.PhaseCancelled:
 		return result(command, "the fence of %s is over: %s", node, printable.Text(status.Message))
+	case r.restores && !justSwitchedOn(status):
+		return result(command, "nothing was switched on for %s: %s", node, printable.Text(status.Message))
 	}
 	return result(command, r.outcome, node)
+}
+
+// justSwitchedOn says that the power was switched on since recovery was last asked for, and that a read confirmed it.
+func justSwitchedOn(status *v1alpha1.NodeFenceStatus) bool {
+	if len(status.Attempts) == 0 {
+		return false
+	}
+	last := status.Attempts[len(status.Attempts)-1]
+	askedSince := slices.ContainsFunc(status.Timeline, func(s v1alpha1.Step) bool { return s.Reason == "RecoveryRequested" && last.Started.Before(&s.Time) })
+	return last.Action == v1alpha1.PowerOn && !last.Storage && last.Result == v1alpha1.AttemptConfirmed && !askedSince
 }
 
 func released(status *v1alpha1.NodeFenceStatus) bool {

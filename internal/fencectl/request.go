@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -50,6 +51,8 @@ type Target struct {
 	Node    *corev1.Node
 	// Record is the node's open one, or nil.
 	Record *v1alpha1.NodeFence
+	// found is the record before it was amended, or nil.
+	found *v1alpha1.NodeFence
 }
 
 // FindTarget changes nothing.
@@ -62,7 +65,7 @@ func FindTarget(ctx context.Context, clients *kube.Clients, name string) (*Targe
 	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("there is no node %q; `kubectl get nodes` lists them", name)
 	}
-	return &Target{clients, node, fence.Open(records, name)}, kube.Explain(err, "get", "nodes")
+	return &Target{clients: clients, Node: node, Record: fence.Open(records, name)}, kube.Explain(err, "get", "nodes")
 }
 
 // Preview says, line by line, what a request would act on.
@@ -132,9 +135,9 @@ var passing = []string{fence.BrakeConcurrency, fence.BrakeBlind, fence.BrakeList
 // Amend changes the node's open record, and makes one if there is none.
 func (t *Target) Amend(ctx context.Context, change func(*v1alpha1.NodeFenceSpec)) error {
 	if t.Record != nil {
-		before := t.Record.DeepCopy()
+		t.found = t.Record.DeepCopy()
 		change(&t.Record.Spec)
-		return explain(t.clients.Tenure.Patch(ctx, t.Record, client.MergeFrom(before)), "patch", "nodefences")
+		return explain(t.clients.Tenure.Patch(ctx, t.Record, client.MergeFrom(t.found)), "patch", "nodefences")
 	}
 	if t.Node.Status.NodeInfo.BootID == "" {
 		return errors.New("the node has never reported a boot ID, so a fence could not tell when it is back: delete the Node instead")
@@ -144,6 +147,35 @@ func (t *Target) Amend(ctx context.Context, change func(*v1alpha1.NodeFenceSpec)
 	})
 	change(&t.Record.Spec)
 	return explain(t.clients.Tenure.Create(ctx, t.Record), "create", "nodefences")
+}
+
+// stuck says that the fence will not go on by itself.
+func stuck(status *v1alpha1.NodeFenceStatus) bool {
+	brake := fence.Brake(status)
+	return fence.Alert(status) != nil || brake != nil && !slices.Contains(passing, brake.Reason)
+}
+
+// requestRefused says that a record which was already open was made a fence by hand, and that nothing came of it.
+func (t *Target) requestRefused() bool {
+	if t.found == nil {
+		return false
+	}
+	was, is := t.found, t.Record
+	requested := was.Spec.Trigger != is.Spec.Trigger || was.Spec.RequestedBy != is.Spec.RequestedBy || was.Spec.Reason != is.Spec.Reason
+	acted := len(was.Status.Attempts) != len(is.Status.Attempts) || !equality.Semantic.DeepEqual(was.Status.Fence, is.Status.Fence)
+	return requested && !acted && (stuck(&is.Status) || fence.Closed(is))
+}
+
+// takeRequestBack leaves the record as it was found. Left as a fence by hand, it would lose who opened it and why,
+// and would cut the power once the brake lifts, even if the node had returned.
+func (t *Target) takeRequestBack(ctx context.Context) error {
+	amended, spec, name := t.Record.DeepCopy(), &t.Record.Spec, t.Record.Name
+	spec.Trigger, spec.RequestedBy, spec.Reason = t.found.Spec.Trigger, t.found.Spec.RequestedBy, t.found.Spec.Reason
+	if err := t.clients.Tenure.Patch(ctx, t.Record, client.MergeFrom(amended)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("%s\nThe request stays in the record, and `kubectl delete nodefence %s` calls it off: %w",
+			amended.Status.Message, name, explain(err, "patch", "nodefences"))
+	}
+	return fmt.Errorf("%s\nThe request was refused, and the record %s keeps its own trigger and requester; ask again when the cause is gone", amended.Status.Message, name)
 }
 
 // Follow reports each new step until the record is done. It fails as soon as the fence is stuck or over.
@@ -168,18 +200,21 @@ func (t *Target) Follow(ctx context.Context, report func(v1alpha1.Step), done fu
 			}
 		}
 		t.Record, trouble = &record, status.Message
-		brake := fence.Brake(status)
 		switch {
 		case done(status):
 			return nil
+		case t.requestRefused():
+			return t.takeRequestBack(ctx)
 		case fence.Closed(&record):
 			return fmt.Errorf("the record %s is closed: %s", name, status.Message)
+		case fence.Settling(status):
+		case status.Phase == v1alpha1.PhaseHalted:
+			return fmt.Errorf("%s\nThe record %s stays open", status.Message, name)
 		case status.Phase == v1alpha1.PhaseOff && status.ObservedRecover >= record.Spec.Recover:
 			return errors.New(status.Message)
 		case status.Release != nil && fence.Alert(status) != nil:
 			return fmt.Errorf("%s\nThe record %s stays open, and goes on when it can", status.Message, name)
-		case fence.Alert(status) != nil, status.Phase == v1alpha1.PhaseHalted,
-			brake != nil && !slices.Contains(passing, brake.Reason):
+		case stuck(status):
 			return fmt.Errorf("%s\nThe record stays open, and goes on when it can (a request that has not begun lapses after an hour); `kubectl delete nodefence %s` calls it off", status.Message, name)
 		}
 	}
