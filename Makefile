@@ -16,8 +16,9 @@ build:
 bench: agents
 chaos: ONLY = $(FOR)
 demo bench chaos:
-	@echo "Building the lab (the first time, this takes a few minutes)"
-	@go build -o bin/lab ./internal/lab/cmd/lab
+	@echo "Preparing the lab. The first run compiles for several minutes, starting with Go's standard library."
+	@go build -o bin/prepare ./internal/lab/cmd/prepare
+	@bin/prepare
 	@exec bin/lab $@ $(ONLY)
 
 sim:

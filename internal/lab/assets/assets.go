@@ -2,6 +2,7 @@
 package assets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,9 +80,10 @@ func (f Finder) Etcd(ctx context.Context) (string, error) {
 	}
 	path := filepath.Join(f.Cache, "etcd-"+version, "etcd")
 	return f.cached(ctx, path, func(scratch string) error {
-		defer f.working("Building etcd " + version + " (once; about two minutes)")()
 		built := filepath.Join(scratch, "etcd")
-		if _, err := run(goCommand(ctx, tools, "build", "-o", built, module)); err != nil {
+		cmd := buildCommand(ctx, tools, built)
+		cmd.Args = append(cmd.Args, module)
+		if err := f.compile("etcd "+version+" (once)", cmd); err != nil {
 			return err
 		}
 		return os.Rename(built, path)
@@ -166,31 +168,10 @@ func lock(ctx context.Context, dir string) (unlock func(), err error) {
 	return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
 }
 
-// working says what is going on, and again every little while until done is called.
-func (f Finder) working(what string) (done func()) {
-	fmt.Fprintln(f.Progress, what)
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for start := time.Now(); ; {
-			select {
-			case <-stop:
-				return
-			case <-time.After(20 * time.Second):
-				fmt.Fprintf(f.Progress, "  still at it after %v\n", time.Since(start).Round(time.Second))
-			}
-		}
-	}()
-	return func() {
-		close(stop)
-		<-stopped
-	}
-}
-
 // run returns the standard output. When the command's context ends, so does all that it started.
 func run(cmd *exec.Cmd) (string, error) {
 	var stderr strings.Builder
-	cmd.Stderr = &stderr
+	cmd.Stderr = io.MultiWriter(&stderr, cmp.Or(cmd.Stderr, io.Discard))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	stdout, err := cmd.Output()

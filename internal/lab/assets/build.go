@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"strings"
 )
 
 // Linking is how a program of this module is built.
@@ -22,6 +23,23 @@ const (
 // Build brings one of this module's programs up to date, and returns its path. It is kept under bin,
 // which saves linking it again for every package's tests.
 func (f Finder) Build(ctx context.Context, pkg string, linking Linking) (string, error) {
+	// From its own folder, a program can also be a module of its own.
+	dir, err := f.build(ctx, pkg, linking, pkg, ".")
+	return filepath.Join(dir, path.Base(pkg)), err
+}
+
+// BuildAll brings static programs up to date with one command, which keeps every processor busy to the end.
+func (f Finder) BuildAll(ctx context.Context, pkgs ...string) error {
+	var patterns []string
+	for _, pkg := range pkgs {
+		patterns = append(patterns, "./"+pkg)
+	}
+	_, err := f.build(ctx, strings.Join(pkgs, ", "), Static, ".", patterns...)
+	return err
+}
+
+// build runs the compiler in a folder of the repository, and returns the folder that the programs are in.
+func (f Finder) build(ctx context.Context, what string, linking Linking, from string, patterns ...string) (string, error) {
 	root, err := ModuleRoot(ctx)
 	if err != nil {
 		return "", err
@@ -36,16 +54,18 @@ func (f Finder) Build(ctx context.Context, pkg string, linking Linking) (string,
 	}
 	defer unlock()
 
-	program := filepath.Join(dir, path.Base(pkg))
-	cmd := goCommand(ctx, root, "build", "-o", program)
+	cmd := buildCommand(ctx, filepath.Join(root, from), dir+string(filepath.Separator))
 	if linking == Race {
 		cmd.Args, cmd.Env = append(cmd.Args, "-race"), append(cmd.Env, "CGO_ENABLED=1")
 	}
-	// From its own folder, a program can also be a module of its own.
-	cmd.Dir = filepath.Join(root, pkg)
-	defer f.working("Building " + pkg)()
-	_, err = run(cmd)
-	return program, err
+	cmd.Args = append(cmd.Args, patterns...)
+	return dir, f.compile(what, cmd)
+}
+
+// buildCommand passes no flag to the compiler, so that every build shares one cache with a plain `go build`.
+// The linker leaves out the debugger's tables, which take much of its time.
+func buildCommand(ctx context.Context, dir, output string) *exec.Cmd {
+	return goCommand(ctx, dir, "build", "-v", "-ldflags=-w", "-o", output)
 }
 
 func goCommand(ctx context.Context, dir string, args ...string) *exec.Cmd {
