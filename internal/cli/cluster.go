@@ -47,6 +47,7 @@ func (c cluster) connect() (config *rest.Config, namespace string, err error) {
 	if c.fellBackToLocalhost(config) {
 		return nil, "", c.noCluster()
 	}
+	config.WarningHandlerWithContext = serverWarnings{}
 	return config, namespace, nil
 }
 
