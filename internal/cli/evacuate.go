@@ -14,7 +14,11 @@ import (
 	"github.com/tenure/tenure/internal/placement"
 )
 
-const longestEvacuation = 7 * 24 * time.Hour
+const (
+	longestEvacuation = 7 * 24 * time.Hour
+	// listenTimeout keeps a slow API server from holding the evacuation up.
+	listenTimeout = 30 * time.Second
+)
 
 type evacuateCommand struct {
 	request           evacuation.Request
@@ -33,7 +37,7 @@ func newEvacuate(cluster cluster) *cobra.Command {
 
 The API server refuses their renewals, so nothing in the zone has to be reachable, and it works on
 programs that have never heard of Tenure. Most of those exit and restart when they lose their Lease.
-A leader with no sibling pod outside is left alone. Running the command again extends the evacuation.
+A leader that can have no standby outside is left alone. Running the command again extends the evacuation.
 It covers all namespaces, unless -n or --only names some.
 
 Rights: those of the ClusterRole tenure-responder.`,
@@ -55,7 +59,7 @@ Rights: those of the ClusterRole tenure-responder.`,
 	flags.StringSliceVar(&e.request.Namespaces, "only", nil, "A namespace to limit it to; repeat it for more")
 	flags.StringSliceVar(&e.request.Except, "except", nil, "A Lease to leave alone, as NAMESPACE/NAME; repeat it for more")
 	flags.BoolVar(&e.dryRun, "dry-run", false, "Only show the preview")
-	flags.BoolVar(&e.wait, "wait", false, "Follow the leaders, and fail if any does not move")
+	flags.BoolVar(&e.wait, "wait", false, "Follow the leaders, and fail if any does not move; an abandoned Lease is only listed")
 	flags.BoolVar(&e.end, "end", false, "End the evacuation now")
 	flags.Var(durationFlag{&e.timeout}, "timeout", "How long to wait for proof that it is in force, and then for the leaders")
 	_ = command.RegisterFlagCompletionFunc("node", completeCore(cluster, "nodes")) // The flag exists.
@@ -124,6 +128,13 @@ func (e *evacuateCommand) run(command *cobra.Command, cluster cluster) error {
 }
 
 func (e *evacuateCommand) carryOut(command *cobra.Command, plan *evacuation.Plan) error {
+	if e.wait {
+		ctx, cancel := context.WithTimeout(command.Context(), listenTimeout)
+		plan.Listen(ctx, func() {
+			progress(command, "Checking whether the holders that have no known pod still renew their Leases.")
+		})
+		cancel()
+	}
 	ctx, cancel := context.WithTimeout(command.Context(), e.timeout)
 	defer cancel()
 	err := plan.Apply(ctx, e.request.For, func() { progress(command, "Waiting for the API server to enforce it.") })
@@ -141,11 +152,18 @@ func (e *evacuateCommand) carryOut(command *cobra.Command, plan *evacuation.Plan
 
 	ctx, cancel = context.WithTimeout(command.Context(), e.timeout)
 	defer cancel()
-	start, moved := time.Now(), 0
-	return plan.Await(ctx, func(lease, holder string, place placement.Place) {
-		moved++
-		progress(command, "%d/%d  %5.1fs  %s moved to %s on %s", moved, plan.Count(evacuation.Moves), time.Since(start).Seconds(),
-			lease, holder, cmp.Or(place.Node, "an unknown node"))
+	start, done := time.Now(), 0
+	report := func(outcome string) {
+		done++
+		progress(command, "%d/%d  %5.1fs  %s", done, plan.Count(evacuation.Moves), time.Since(start).Seconds(), outcome)
+	}
+	return plan.Await(ctx, evacuation.Observer{
+		Moved: func(lease, holder string, place placement.Place) {
+			report(lease + " moved to " + holder + " on " + cmp.Or(place.Node, "an unknown node"))
+		},
+		Abandoned: func(lease, holder string) {
+			report(lease + " is abandoned: " + holder + " had stopped renewing it before the evacuation, and nobody has taken it")
+		},
 	})
 }
 

@@ -79,7 +79,7 @@ func Examine(ctx context.Context, clients *kube.Clients, namespace string) (Repo
 		}
 	}
 	x.missed("the nodes", kube.Explain(x.places.ReadNodes(ctx, clients.Metadata), "list", "nodes"))
-	x.missed("the holders' pods", kube.Explain(x.places.ReadPods(ctx, clients.Core, namespace, nil), "list", "pods"))
+	x.missed("the holders' pods", kube.Explain(x.places.ReadPods(ctx, clients.Core, namespace), "list", "pods"))
 	x.legacyLocks(ctx)
 	x.checkElections(ctx)
 	x.installation(ctx)

@@ -4,20 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/leaseclient"
-	"github.com/tenure/tenure/internal/leasekind"
-	"github.com/tenure/tenure/internal/placement"
 )
 
 const (
@@ -130,56 +124,4 @@ func (p *Plan) prove(ctx context.Context, slow func()) (delayed bool, err error)
 		}
 	}
 	return delayed, nil
-}
-
-// Await reports each leader as it moves, and fails, naming the rest, if ctx ends first or they are kept inside.
-func (p *Plan) Await(ctx context.Context, moved func(lease, holder string, place placement.Place)) error {
-	waiting, fates := map[string]*coordinationv1.Lease{}, map[string]string{}
-	for _, leader := range p.Leaders {
-		if leader.Fate == Moves {
-			waiting[leader.Lease], fates[leader.Lease] = leader.held, "its holder has not changed"
-		}
-	}
-	for pause := 100 * time.Millisecond; len(waiting) > 0 && clock.Sleep(ctx, pause) == nil; pause = min(pause*5/4, time.Second) {
-		list, err := p.clients.Leases.List(ctx, "", metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease})
-		if err != nil {
-			continue // The control plane may share the zone's trouble.
-		}
-		var changed []*coordinationv1.Lease
-		for i := range list.Items {
-			if lease, was := &list.Items[i], waiting[leaseName(&list.Items[i])]; was != nil && leasekind.Renewed(was, lease) {
-				changed = append(changed, lease)
-			}
-		}
-		if p.places.ReadHolders(ctx, p.clients.Core, "", changed) != nil {
-			continue
-		}
-		for _, lease := range changed {
-			name, holder, place := leaseName(lease), leasekind.Holder(lease), p.places.Of(lease)
-			lastResort := StandingOf(p.Evacuation, lease) == LastResort
-			// A holder that cannot be placed has moved only if it is new, and was let in while the inside was barred.
-			switch doubtful := place == (placement.Place{}) && (lastResort || holder == leasekind.Holder(waiting[name])); {
-			case holder == "":
-				fates[name] = "it is vacant, and nobody outside has taken it"
-			case !doubtful && !Inside(p.Evacuation, place):
-				delete(waiting, name)
-				delete(fates, name)
-				moved(name, holder, place)
-			case lastResort:
-				delete(waiting, name)
-				fates[name] = "it is kept inside by " + holder + ": nobody outside took it, or the policy cannot place that holder"
-			default:
-				waiting[name] = lease
-			}
-		}
-	}
-	if len(fates) == 0 {
-		return nil
-	}
-	var lines []string
-	for name, fate := range fates {
-		lines = append(lines, "  "+name+": "+fate)
-	}
-	slices.Sort(lines)
-	return fmt.Errorf("the evacuation is in force, but these leaders did not move; check that each has a standby outside:\n%s", strings.Join(lines, "\n"))
 }

@@ -10,7 +10,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,7 +26,7 @@ import (
 // scheduler is the real one, in a pod of the zone, with its Lease in the test's namespace.
 func (r region) scheduler(account lab.Account, zone string) *proc.Process {
 	config := labtest.Must(r.NewPod(r.T.Context(), account, "scheduler-"+zone, r.node(zone)))(r.T)
-	process := labtest.Must(r.Run(exec.Command(labtest.Must(r.Assets.Kubernetes(r.T.Context(), "kube-scheduler"))(r.T), append(short.Flags(),
+	process := labtest.Must(r.Run(exec.Command(labtest.Must(r.Assets.Kubernetes(r.T.Context(), "kube-scheduler"))(r.T), append(expiring.Flags(),
 		"--kubeconfig", labtest.Must(r.Kubeconfig(config, ""))(r.T), "--secure-port=0", "--leader-elect-resource-namespace", r.Namespace)...)))(r.T)
 	r.T.Cleanup(process.Kill)
 	labtest.Eventually(r.T, "the scheduler competes", func() bool { return strings.Contains(strings.ToLower(process.Output()), "attempting to acquire") })
@@ -65,9 +65,9 @@ func TestEveryKindOfLeaderMovesAndNoneComesBack(t *testing.T) {
 		f.Replicas[len(f.Replicas)-1].Signal(syscall.SIGTERM)
 	}
 	standby := fleets[0].Replicas[1].Network
-	before := standby.LeaseRequests()
-	time.Sleep(2 * short.LeaseDuration)
-	if sent, polls := standby.LeaseRequests()-before, int(2*short.LeaseDuration/short.RetryPeriod); sent > polls/2+2 {
+	start, before := time.Now(), standby.LeaseRequests()
+	time.Sleep(quietSpell)
+	if sent, polls := standby.LeaseRequests()-before, int(time.Since(start)/steady.RetryPeriod); sent > polls/2+2 {
 		t.Errorf("a standby inside sent %d requests, where one that polls sends %d", sent, polls)
 	}
 	for _, f := range fleets {
@@ -88,10 +88,10 @@ func TestWhenNobodyOutsideTakesALeaseItIsKeptInside(t *testing.T) {
 			r := newRegion(t)
 			f := r.fleet(kind, "a", "a", "b")
 			f.Replicas[2].Kill() // Its pod still looks well.
-			r.run(1, "evacuate --zone a --yes --wait --grace 3s", "did not move", f.Namespace+"/primary: it is kept inside")
+			r.run(1, "evacuate --zone a --yes --wait --grace 10s", "did not move", f.Namespace+"/primary: it is kept inside")
 			r.leadsIn(f, 2, "a")
 			r.run(0, "evacuate --zone a --yes --for 2h", "Extend the evacuation", "kept as a last resort")
-			time.Sleep(2 * short.LeaseDuration)
+			time.Sleep(expiring.LeaseDuration) // A holder that was being refused would have lost its term by now.
 			labtest.Equal(t, "terms", r.terms(f), 2)
 			r.run(0, "status -n "+f.Namespace, "last resort")
 		})
@@ -103,22 +103,22 @@ func TestEveryZoneAtOnceStillLeavesALeader(t *testing.T) {
 	f := r.fleet(fleet.Library, "a", "b")
 	r.run(0, "evacuate --zone a --yes --wait")
 	r.run(0, "evacuate --zone b --yes", "0 will move, 1 will be left alone")
-	time.Sleep(short.LeaseDuration)
+	time.Sleep(quietSpell)
 	labtest.Equal(t, "terms", r.terms(f), 2)
 
 	// One made by hand has no exceptions.
 	labtest.Check(t, r.tenure.Create(t.Context(), &v1alpha1.Evacuation{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace}, Spec: v1alpha1.EvacuationSpec{
-		Nodes: []string{r.node("a"), r.node("b")}, Until: metav1.NewTime(time.Now().Add(time.Hour)), GracePeriod: &metav1.Duration{Duration: 3 * time.Second},
+		Nodes: []string{r.node("a"), r.node("b")}, Until: metav1.NewTime(time.Now().Add(time.Hour)), GracePeriod: &metav1.Duration{Duration: 10 * time.Second},
 	}}))
 	labtest.Must(f.Ledger.Await(labtest.Context(t), 3))(t)
-	time.Sleep(2 * short.LeaseDuration)
+	time.Sleep(quietSpell)
 	labtest.Equal(t, "terms", r.terms(f), 3)
 }
 
 func TestItExpiresWithNoController(t *testing.T) {
 	r := newRegion(t)
 	f := r.fleet(fleet.Library, "a", "b")
-	r.run(0, "evacuate --node "+r.node("a")+" --yes --wait --for 15s --grace 1h")
+	r.run(0, "evacuate --node "+r.node("a")+" --yes --wait --for 30s --grace 1h")
 	f.Replicas[1].Signal(syscall.SIGTERM)
 	r.leadsIn(f, 3, "a")
 
@@ -157,11 +157,16 @@ func TestNothingPretendsToBeEvacuated(t *testing.T) {
 	r.responder = l.Admin
 	r.run(1, "evacuate --zone a --yes", "evacuation is not installed")
 
-	labtest.Check(t, l.Install(t.Context(), "deploy/evacuation.yaml"))
+	labtest.Check(t, l.Install(t.Context(), "deploy/evacuation.yaml", func(object *unstructured.Unstructured) {
+		if object.GetKind() == "ValidatingAdmissionPolicyBinding" {
+			labtest.Check(t, unstructured.SetNestedStringSlice(object.Object, []string{"Audit"}, "spec", "validationActions"))
+		}
+	}))
 	bindings := l.Client.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
-	labtest.Must(bindings.Patch(t.Context(), "tenure-evacuation", types.MergePatchType, []byte(`{"spec":{"validationActions":["Audit"]}}`), metav1.PatchOptions{}))(t)
-	time.Sleep(2 * time.Second) // The API server compiles its policies once a second.
-	r.run(1, "evacuate --zone a --yes --timeout 3s", "is not enforcing the policy", "nothing was changed")
+	r.leaseHeldBy(r.node("a")+"_1", r.Namespace, "primary", 600)
+	// This needs a cluster whose every node can be evacuated.
+	r.run(0, "evacuate --dry-run --node "+r.node("a")+","+r.node("b")+","+r.node("c"), "0 will move, 1 will be left alone", "no node is outside")
+	r.run(1, "evacuate --zone a --yes --timeout 15s", "is not enforcing the policy", "nothing was changed")
 	var left v1alpha1.EvacuationList
 	labtest.Check(t, r.tenure.List(t.Context(), &left))
 	labtest.Equal(t, "evacuations", len(left.Items), 0)
@@ -193,7 +198,8 @@ func TestTheZoneCanBeLookedUpFromTheNode(t *testing.T) {
 	labtest.Contains(t, fmt.Sprint(err), `grant the verb "get" on nodes`)
 
 	kubeconfig := labtest.Must(r.Kubeconfig(r.Admin, r.Namespace))(t)
-	output := labtest.Must(exec.Command(programs.Tenure, "run", "--kubeconfig", kubeconfig, "--lease", "zoned", "--node", r.node("b"), "--",
+	output := labtest.Must(exec.Command(programs.Tenure, "run", "--kubeconfig", kubeconfig, "--lease", "zoned", "--node", r.node("b"),
+		"--leader-elect-lease-duration", steady.LeaseDuration.String(), "--leader-elect-renew-deadline", steady.RenewDeadline.String(), "--",
 		programs.Tenure, "status", "--kubeconfig", kubeconfig, "-o", "json").Output())(t)
 	labtest.Contains(t, string(output), `"zone": "`+r.zone("b")+`"`)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/leaseclient"
+	"github.com/tenure/tenure/internal/leasekind"
 	"github.com/tenure/tenure/internal/placement"
 )
 
@@ -73,11 +74,23 @@ const (
 	// LastResort has been admitted since the grace period. Either the Lease had been vacant that long, or the
 	// policy cannot tell where this holder is.
 	LastResort Standing = "last resort"
+	// Abandoned is for a Lease that expired a while ago, and that nobody has taken.
+	Abandoned Standing = "abandoned"
 )
+
+// SeemsAlive reports whether the Lease may still have a working holder. It allows a minute past the Lease's
+// duration, for a leader whose clock is slow, or that is in trouble already.
+func SeemsAlive(lease *coordinationv1.Lease, now time.Time) bool {
+	return leasekind.SeemsHeld(lease, now, time.Minute)
+}
+
+func gracePeriod(e *v1alpha1.Evacuation) time.Duration {
+	return cmp.Or(e.Spec.GracePeriod, &metav1.Duration{Duration: defaultGrace}).Duration
+}
 
 // StandingOf is for a holder that is inside.
 func StandingOf(e *v1alpha1.Evacuation, lease *coordinationv1.Lease) Standing {
-	settled := cmp.Or(e.Spec.Since, &e.CreationTimestamp).Add(cmp.Or(e.Spec.GracePeriod, &metav1.Duration{Duration: defaultGrace}).Duration)
+	settled := cmp.Or(e.Spec.Since, &e.CreationTimestamp).Add(gracePeriod(e))
 	switch {
 	case !inScope(e, lease) || slices.Contains(e.Spec.Except, leaseName(lease)):
 		return LeftAlone

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,10 +23,17 @@ import (
 func TestMain(m *testing.M) { labtest.Main(m) }
 
 var (
-	short    = fleet.Short()
+	// A Tenure holder releases its Lease when it is refused, so no test waits for one of its terms to run out.
+	steady = fleet.Steady()
+	// A client-go holder moves only when its term runs out. Its deadline still outlasts the stalls of a busy machine.
+	expiring = fleet.Timings{LeaseDuration: 12 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: steady.RetryPeriod}
+
 	setUp    sync.Once
 	programs fleet.Programs
 )
+
+// quietSpell is how long a test watches for something that must not happen: twenty retry periods.
+const quietSpell = 10 * time.Second
 
 // region is three zones of its own, each with one node. No Tenure controller runs.
 type region struct {
@@ -64,6 +72,8 @@ func regionIn(l *labtest.Lab) region {
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: l.Namespace, Name: account.Name}},
 	}, metav1.CreateOptions{}))(l.T)
 	r.responder = account.Config
+	// The authorizer learns of grants in order, so the binding above is in force once this later one is.
+	labtest.Check(l.T, l.Grant(l.T.Context(), account, "", lab.CoreRule("namespaces", "get")))
 	return r
 }
 
@@ -91,7 +101,11 @@ func (r region) run(code int, line string, parts ...string) {
 // fleet has a replica in a pod in each of the zones, and the first leads.
 func (r region) fleet(kind fleet.Kind, zones ...string) *fleet.Fleet {
 	r.T.Helper()
-	f := labtest.Must(fleet.New(r.T.Context(), r.Cluster, programs, short))(r.T)
+	timings := steady
+	if kind == fleet.ClientGo {
+		timings = expiring
+	}
+	f := labtest.Must(fleet.New(r.T.Context(), r.Cluster, programs, timings))(r.T)
 	f.NodeIn = r.node
 	r.T.Cleanup(func() {
 		f.Stop()

@@ -1,8 +1,8 @@
 package evacuation
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -36,6 +36,10 @@ type Leader struct {
 	Why    string `json:"why,omitempty"`
 
 	held *coordinationv1.Lease
+	// abandonedAt is set for a holder that was not seen renewing. If nobody writes to the Lease until then, it is abandoned.
+	abandonedAt time.Time
+	// stopped says that the holder had been silent, before the evacuation, for longer than a working one would be.
+	stopped bool
 }
 
 // Plan is also the output of -o json, so fields may be added but never changed.
@@ -50,6 +54,8 @@ type Plan struct {
 	clients *kube.Clients
 	before  *v1alpha1.Evacuation
 	places  placement.Map
+	// readAt is when the leaders' Leases were read, by this machine's clock.
+	readAt time.Time
 	// barring are this evacuation and the others in force.
 	barring []*v1alpha1.Evacuation
 }
@@ -91,30 +97,45 @@ func Prepare(ctx context.Context, clients *kube.Clients, request Request) (*Plan
 	return p, nil
 }
 
-// readLeaders returns the Leases in scope whose holders seem alive, and finds their pods.
-func (p *Plan) readLeaders(ctx context.Context) ([]*coordinationv1.Lease, error) {
+// readLeases returns all but the nodes' Leases, by NAMESPACE/NAME.
+func (p *Plan) readLeases(ctx context.Context) (map[string]*coordinationv1.Lease, error) {
 	list, err := p.clients.Leases.List(ctx, "", metav1.ListOptions{FieldSelector: "metadata.namespace!=" + corev1.NamespaceNodeLease})
 	if err != nil {
 		return nil, leaseclient.Explain(err, "list", "", "")
 	}
-	var leases []*coordinationv1.Lease
+	leases := make(map[string]*coordinationv1.Lease, len(list.Items))
 	for i := range list.Items {
-		lease := &list.Items[i]
-		// The margin is for a leader whose clock is slow, or that is in trouble already.
-		if leasekind.Of(lease) == leasekind.Election && inScope(p.Evacuation, lease) && leasekind.SeemsHeld(lease, p.clients.Now(), time.Minute) {
+		leases[leaseName(&list.Items[i])] = &list.Items[i]
+	}
+	return leases, nil
+}
+
+// readLeaders returns the Leases in scope whose holders seem alive, and finds their pods.
+func (p *Plan) readLeaders(ctx context.Context) ([]*coordinationv1.Lease, error) {
+	all, err := p.readLeases(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.readAt = time.Now()
+	var leases []*coordinationv1.Lease
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if lease := all[name]; leasekind.Of(lease) == leasekind.Election && inScope(p.Evacuation, lease) && SeemsAlive(lease, p.clients.Now()) {
 			leases = append(leases, lease)
 		}
 	}
-	slices.SortFunc(leases, func(a, b *coordinationv1.Lease) int { return cmp.Compare(leaseName(a), leaseName(b)) })
 	return leases, kube.Explain(p.places.ReadHolders(ctx, p.clients.Core, "", leases), "get", "pods")
 }
 
 func (p *Plan) readSiblings(ctx context.Context, leases []*coordinationv1.Lease) error {
 	read := map[string]bool{}
 	for _, lease := range leases {
-		if !read[lease.Namespace] && Inside(p.Evacuation, p.places.Of(lease)) {
-			read[lease.Namespace] = true
-			if err := p.places.ReadPods(ctx, p.clients.Core, lease.Namespace, nil); err != nil {
+		namespace := lease.Namespace
+		if pod := p.places.PodOf(lease); pod != nil {
+			namespace = pod.Namespace
+		}
+		if !read[namespace] && Inside(p.Evacuation, p.places.Of(lease)) {
+			read[namespace] = true
+			if err := p.places.ReadPods(ctx, p.clients.Core, namespace); err != nil {
 				return kube.Explain(err, "list", "pods")
 			}
 		}
@@ -125,7 +146,6 @@ func (p *Plan) readSiblings(ctx context.Context, leases []*coordinationv1.Lease)
 func (p *Plan) judge(lease *coordinationv1.Lease) {
 	place, e := p.places.Of(lease), p.Evacuation
 	leader := Leader{Lease: leaseName(lease), Holder: leasekind.Holder(lease), Node: place.Node, Fate: Stays, held: lease}
-	pod := p.places.PodOf(lease)
 
 	switch inside := Inside(e, place); {
 	case !inside && place.Node == "" && (place.Zone == "" || e.Spec.Zone == ""):
@@ -137,23 +157,12 @@ func (p *Plan) judge(lease *coordinationv1.Lease) {
 		leader.Why = "it is in the list of exceptions"
 	case StandingOf(e, lease) == LastResort:
 		leader.Why = "nobody outside took it, so it is kept as a last resort"
-	case pod != nil && !p.hasSiblingOutside(pod):
-		leader.Why = "it has no running sibling pod outside"
-		e.Spec.Except = append(e.Spec.Except, leader.Lease)
-	case pod == nil:
-		leader.Fate, leader.Why = Moves, "its pod is not known, so neither is whether it has a standby"
 	default:
-		leader.Fate = Moves
+		if leader.Why = p.whyNoStandby(lease); leader.Why != "" {
+			e.Spec.Except = append(e.Spec.Except, leader.Lease)
+		} else if leader.Fate = Moves; p.livePodOf(lease) == nil {
+			leader.Why = "no running pod is known for it, so it may have no standby, or be abandoned"
+		}
 	}
 	p.Leaders = append(p.Leaders, leader)
-}
-
-func (p *Plan) barred(place placement.Place) bool {
-	return slices.ContainsFunc(p.barring, func(e *v1alpha1.Evacuation) bool { return Inside(e, place) })
-}
-
-func (p *Plan) hasSiblingOutside(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(p.places.Siblings(pod), func(sibling *corev1.Pod) bool {
-		return !p.barred(placement.Place{Node: sibling.Spec.NodeName, Zone: p.places.Zones[sibling.Spec.NodeName]})
-	})
 }

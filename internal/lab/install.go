@@ -22,7 +22,8 @@ import (
 
 // Install applies a manifest of the repository, such as deploy/install.yaml, and waits until its resources
 // are served. Without real kubelets, Deployments get no replicas, since the lab runs their programs as processes.
-func (c *Cluster) Install(ctx context.Context, manifest string) error {
+// Each edit sees every object before it is created.
+func (c *Cluster) Install(ctx context.Context, manifest string, edits ...func(*unstructured.Unstructured)) error {
 	root, err := assets.ModuleRoot(ctx)
 	if err != nil {
 		return err
@@ -38,6 +39,9 @@ func (c *Cluster) Install(ctx context.Context, manifest string) error {
 	for _, object := range objects {
 		if object.GetKind() == "Deployment" && len(c.options.Kubelets) == 0 {
 			_ = unstructured.SetNestedField(object.Object, int64(0), "spec", "replicas") // It has a spec.
+		}
+		for _, edit := range edits {
+			edit(object)
 		}
 		resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 		_, err := client.Resource(resource).Namespace(object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})

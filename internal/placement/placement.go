@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/tenure/tenure/internal/leasekind"
 	"github.com/tenure/tenure/internal/stamp"
 )
 
@@ -24,15 +23,20 @@ type Map struct {
 	Zones map[string]string
 	// hosts maps the host names that a node goes by to it, or to nothing where several share one.
 	hosts map[string]string
+	roles map[string][]Role
 	Pods  map[types.NamespacedName]*corev1.Pod
+	// podsByHost has the keys of Pods, by the host name that each pod has.
+	podsByHost map[string][]types.NamespacedName
+	// searched has the identities for which all pods have been looked through.
+	searched map[string]bool
 }
 
 // addNode makes a node known.
 func (m *Map) addNode(name string, labels map[string]string) {
 	if m.Zones == nil {
-		m.Zones, m.hosts = map[string]string{}, map[string]string{}
+		m.Zones, m.hosts, m.roles = map[string]string{}, map[string]string{}, map[string][]Role{}
 	}
-	m.Zones[name] = labels[corev1.LabelTopologyZone]
+	m.Zones[name], m.roles[name] = labels[corev1.LabelTopologyZone], rolesIn(labels)
 	short, _, _ := strings.Cut(name, ".")
 	for _, host := range []string{labels[corev1.LabelHostname], short} {
 		if other, taken := m.hosts[host]; taken && other != name {
@@ -41,13 +45,6 @@ func (m *Map) addNode(name string, labels map[string]string) {
 			m.hosts[host] = name
 		}
 	}
-}
-
-// hostOf is the host name at the start of the holder's identity. In a pod, that is the pod's name, or the
-// node's with the host's network.
-func hostOf(lease *coordinationv1.Lease) string {
-	host, _, _ := strings.Cut(leasekind.Holder(lease), "_")
-	return host
 }
 
 // NodeNamed returns the node that goes by the host name, or nothing.
@@ -72,7 +69,7 @@ func (m *Map) Of(lease *coordinationv1.Lease) Place {
 		return Place{}
 	}
 	place := Place{Node: m.NodeNamed(host)}
-	if pod := m.Pods[types.NamespacedName{Namespace: lease.Namespace, Name: host}]; pod != nil {
+	if pod := m.namedPod(lease); pod != nil {
 		place = Place{Pod: pod.Name, Node: pod.Spec.NodeName, Zone: pod.Labels[corev1.LabelTopologyZone]}
 	}
 	if named, _ := holderLabel(lease, corev1.LabelHostname); place.Node == "" && named != "" {

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -14,8 +13,26 @@ import (
 // PodOf returns the holder's, or nil. A static pod, such as the scheduler's, has its node's name in its
 // identity, and is named after its Lease and its node.
 func (m *Map) PodOf(lease *coordinationv1.Lease) *corev1.Pod {
-	place := m.Of(lease)
-	return m.Pods[types.NamespacedName{Namespace: lease.Namespace, Name: cmp.Or(place.Pod, lease.Name+"-"+place.Node)}]
+	if pod := m.namedPod(lease); pod != nil {
+		return pod
+	}
+	return m.Pods[types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name + "-" + m.Of(lease).Node}]
+}
+
+// Finished reports whether the pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// HostNetworkPods returns the namespace's unfinished pods that share the node's network, and so its host name.
+func (m *Map) HostNetworkPods(namespace, node string) []*corev1.Pod {
+	var found []*corev1.Pod
+	for _, pod := range m.Pods {
+		if pod.Namespace == namespace && pod.Spec.NodeName == node && pod.Spec.HostNetwork && !Finished(pod) {
+			found = append(found, pod)
+		}
+	}
+	return found
 }
 
 // Siblings returns the running replicas of the pod's workload, itself among them.

@@ -48,7 +48,11 @@ func (g *Gatherer) evacuations(ctx context.Context, elections []*coordinationv1.
 		}
 		for _, lease := range elections {
 			if one.State == "active" && leasekind.Holder(lease) != "" && evacuation.Inside(&e, g.places.Of(lease)) {
-				one.Inside[lease.Namespace+"/"+lease.Name] = evacuation.StandingOf(&e, lease)
+				standing := evacuation.StandingOf(&e, lease)
+				if !evacuation.SeemsAlive(lease, now) {
+					standing = evacuation.Abandoned
+				}
+				one.Inside[lease.Namespace+"/"+lease.Name] = standing
 			}
 		}
 		shown = append(shown, one)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -149,11 +148,8 @@ func (g *Gatherer) place(ctx context.Context, elections []*coordinationv1.Lease)
 	if len(held) == 0 {
 		return
 	}
-	var nodesErr error
-	var reading sync.WaitGroup
-	reading.Go(func() { nodesErr = g.places.ReadNodes(ctx, g.clients.Metadata) })
+	nodesErr := g.places.ReadNodes(ctx, g.clients.Metadata)
 	podsErr := g.places.ReadHolders(ctx, g.clients.Core, g.scope(), held)
-	reading.Wait()
 	if podsErr != nil {
 		g.unseenPlaces = append(g.unseenPlaces, "the holders' pods: "+kube.Explain(podsErr, "list", "pods").Error())
 	}

@@ -5,13 +5,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/internal/lab"
 	"github.com/tenure/tenure/internal/lab/assets"
 	"github.com/tenure/tenure/internal/lab/demo"
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
-	"github.com/tenure/tenure/internal/lab/rig"
 )
 
 type screen struct {
@@ -25,32 +27,29 @@ func (s *screen) Write(p []byte) (int, error) {
 	return s.text.Write(p)
 }
 
-func TestTheDemos(t *testing.T) {
+// The scenes share a cluster, so they run here as `make demo` runs them: what one leaves behind can break the next.
+func TestTheDemo(t *testing.T) {
 	l := labtest.Private(t, lab.Options{ControllerManager: true, Scheduler: true})
 	programs := labtest.Must(fleet.Build(t.Context(), l.Assets, assets.Static))(t)
-	r := labtest.Must(rig.Start(t.Context(), l.Cluster, programs.Tenure))(t)
+	// The scenes wait for terms to run out, but no term may run out merely because the machine is busy.
+	timings := fleet.Timings{LeaseDuration: 10 * time.Second, RenewDeadline: 8 * time.Second, RetryPeriod: 500 * time.Millisecond}
 
-	t.Run("election", func(t *testing.T) {
-		t.Parallel()
-		var out screen
-		labtest.Check(t, demo.Election(labtest.Context(t), l.Cluster, programs, fleet.Short(), &out))
-		for _, fault := range fleet.Faults() {
-			if !regexp.MustCompile(`(?m)^` + fault.Name + ` +Tenure +[\d.]+ m?s +[\d.]+ m?s +none$`).MatchString(out.text.String()) {
-				t.Errorf("no clean failover for a leader that is %s:\n%s", fault.Name, &out.text)
-			}
+	var out screen
+	if err := demo.Run(t.Context(), l.Cluster, programs, timings, &out); err != nil {
+		t.Fatalf("%v, after:\n%s", err, &out.text)
+	}
+	text := out.text.String()
+	for _, fault := range fleet.Faults() {
+		if !regexp.MustCompile(`(?m)^` + fault.Name + ` +Tenure +[\d.]+ m?s +[\d.]+ m?s +none$`).MatchString(text) {
+			t.Errorf("no clean failover for a leader that is %s:\n%s", fault.Name, text)
 		}
-	})
-	t.Run("evacuation", func(t *testing.T) {
-		var out screen
-		labtest.Check(t, demo.Evacuation(t.Context(), l.Cluster, programs, fleet.Short(), &out))
-		labtest.Contains(t, out.text.String(), "2 will move", "is in force until", "2/2", "has ended")
-		labtest.Equal(t, "clean moves", strings.Count(out.text.String(), "two worked for: none"), 2)
-	})
-	t.Run("fencing", func(t *testing.T) {
-		t.Parallel()
-		var out screen
-		labtest.Check(t, demo.Fencing(t.Context(), r, &out))
-		labtest.Contains(t, out.text.String(), "confirmed off", "THE DATABASE RUNS ON", "points to the network",
-			"Power cuts behind the switch: 0. Time with two writers on the disk: none.")
-	})
+	}
+	labtest.Contains(t, text, "Leaders: 2 will move, 0 will be left alone", "is in force until", "2/2", "has ended")
+	labtest.Equal(t, "clean moves", strings.Count(text, "two worked for: none"), 2)
+	labtest.Contains(t, text, "confirmed off", "THE DATABASE RUNS ON", "points to the network",
+		"Power cuts behind the switch: 0. Time with two writers on the disk: none.")
+
+	// Whether a Lease that is left behind is in zone a, where it would hold up the evacuation, is a matter of chance.
+	left := labtest.Must(l.Client.CoordinationV1().Leases("").List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + fleet.Lease}))(t)
+	labtest.Equal(t, "Leases left behind", len(left.Items), 0)
 }

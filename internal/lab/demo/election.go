@@ -1,4 +1,3 @@
-// Package demo shows Tenure at work on the lab's control plane. It prints only what it measures.
 package demo
 
 import (
@@ -16,8 +15,8 @@ import (
 	"github.com/tenure/tenure/internal/lab/fleet"
 )
 
-// Election puts a fleet of Tenure and one of client-go through the same faults, side by side.
-func Election(ctx context.Context, cluster *lab.Cluster, programs fleet.Programs, timings fleet.Timings, out io.Writer) error {
+// election puts a fleet of Tenure and one of client-go through the same faults, side by side.
+func election(ctx context.Context, cluster *lab.Cluster, programs fleet.Programs, timings fleet.Timings, out io.Writer) error {
 	fmt.Fprintf(out, "\nLeader election: two fleets of three processes, in the zones a, b and c.\n"+
 		"Both have a lease duration of %v, a renew deadline of %v and a retry period of %v.\n\n",
 		timings.LeaseDuration, timings.RenewDeadline, timings.RetryPeriod)
@@ -28,7 +27,7 @@ func Election(ctx context.Context, cluster *lab.Cluster, programs fleet.Programs
 		if err != nil {
 			return err
 		}
-		defer f.Stop()
+		defer dismiss(ctx, cluster, f)
 		leader, err := f.Populate(ctx, kind, 3)
 		if err != nil {
 			return err

@@ -14,8 +14,8 @@ import (
 	"github.com/tenure/tenure/internal/lab/fleet"
 )
 
-// Evacuation moves a Tenure leader and a stock client-go one out of a zone. Tenure must be installed.
-func Evacuation(ctx context.Context, cluster *lab.Cluster, programs fleet.Programs, timings fleet.Timings, out io.Writer) error {
+// evacuation moves a Tenure leader and a stock client-go one out of a zone. Tenure must be installed.
+func evacuation(ctx context.Context, cluster *lab.Cluster, programs fleet.Programs, timings fleet.Timings, out io.Writer) error {
 	fmt.Fprint(out, "\nEvacuation: a Tenure fleet and an unmodified client-go fleet, in pods. Both leaders are in zone a.\n")
 	nodeIn := func(zone string) string { return "node-" + zone }
 	for _, zone := range []string{"a", "b"} {
@@ -30,9 +30,13 @@ func Evacuation(ctx context.Context, cluster *lab.Cluster, programs fleet.Progra
 		if err != nil {
 			return err
 		}
-		defer f.Stop()
+		defer dismiss(ctx, cluster, f)
 		f.NodeIn, fleets = nodeIn, append(fleets, f)
-		if _, err := f.Populate(ctx, kind, 2); err != nil {
+		// The replica in zone b starts only once the one in zone a leads, or it might win.
+		if _, err := f.Populate(ctx, kind, 1); err != nil {
+			return err
+		}
+		if _, err := f.Add(ctx, kind, "b"); err != nil {
 			return err
 		}
 	}
@@ -45,7 +49,7 @@ func Evacuation(ctx context.Context, cluster *lab.Cluster, programs fleet.Progra
 		cmd := exec.CommandContext(ctx, programs.Tenure, append(strings.Fields(line), "--kubeconfig", kubeconfig)...)
 		cmd.Stdout, cmd.Stderr = out, out
 		if err := cmd.Run(); err != nil {
-			return err
+			return fmt.Errorf("tenure %s: %w", line, err)
 		}
 	}
 

@@ -17,8 +17,8 @@ import (
 	"github.com/tenure/tenure/internal/lab/site"
 )
 
-// Fencing hangs a node under a database, and then cuts half the nodes off. All timings are the defaults.
-func Fencing(ctx context.Context, r *rig.Rig, out io.Writer) error {
+// fencing hangs a node under a database, and then cuts half the nodes off. All timings are the defaults.
+func fencing(ctx context.Context, r *rig.Rig, out io.Writer) error {
 	fmt.Fprint(out, "\nFencing: six simulated machines with witnesses and Redfish BMCs, and the real controller.\n\n")
 	if _, err := r.StartController(ctx, nil); err != nil {
 		return err

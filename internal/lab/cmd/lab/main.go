@@ -16,7 +16,6 @@ import (
 	"github.com/tenure/tenure/internal/lab/chaos"
 	"github.com/tenure/tenure/internal/lab/demo"
 	"github.com/tenure/tenure/internal/lab/fleet"
-	"github.com/tenure/tenure/internal/lab/rig"
 )
 
 // timeLimit leaves room for the first run's builds.
@@ -71,15 +70,5 @@ func runDemo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r, err := rig.Start(ctx, cluster, programs.Tenure)
-	if err != nil {
-		return err
-	}
-	if err := demo.Election(ctx, cluster, programs, fleet.Defaults(), os.Stdout); err != nil {
-		return err
-	}
-	if err := demo.Evacuation(ctx, cluster, programs, fleet.Defaults(), os.Stdout); err != nil {
-		return err
-	}
-	return demo.Fencing(ctx, r, os.Stdout)
+	return demo.Run(ctx, cluster, programs, fleet.Defaults(), os.Stdout)
 }
