@@ -178,10 +178,12 @@ spec:
                 description: Since is when the evacuation came into force as it now
                   stands. The default is its creation.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                 type: string
               until:
                 description: Until is when the policy stops refusing.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                 type: string
               zone:
                 description: |-
@@ -405,6 +407,9 @@ spec:
                     maxLength: 256
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a regular expression in Go's syntax
+                      rule: '''''.find(self) == '''''
                 required:
                 - field
                 - pattern
@@ -486,6 +491,9 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-validations:
+                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
+                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -720,6 +728,7 @@ spec:
                 description: MaxConcurrent is how many fences may be switching or
                   releasing at once.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
               maxUnhealthy:
@@ -734,6 +743,8 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a count, or a percentage from 0% to 100%
                   rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                - message: must be a count of at most 2147483647
+                  rule: type(self) != int || self <= 2147483647
               mode:
                 default: DryRun
                 description: Mode is Enforce, or DryRun, which only records what it
@@ -789,6 +800,12 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: an operator must be In or NotIn, with values, or Exists
+                    or DoesNotExist, without values
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    has(e.values) && size(e.values) > 0 ? e.operator in [''In'', ''NotIn'']
+                    : e.operator in [''Exists'', ''DoesNotExist''])'
               onlyStateful:
                 description: OnlyStateful spares nodes with no StatefulSet pod and
                   no attached volume.
@@ -969,6 +986,9 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-validations:
+                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
+                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -980,6 +1000,8 @@ spec:
                 description: Protected counts those that could be fenced, in Enforce
                   mode, if they died now.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               protectedNodes:
                 description: ProtectedNodes names them.
@@ -989,6 +1011,8 @@ spec:
               selected:
                 description: Selected counts the nodes that the selector picks.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               unprotected:
                 additionalProperties:
@@ -1116,6 +1140,7 @@ spec:
                 description: Recover asks for the storage and the power to be restored,
                   as soon as that is safe. Raise it to ask once more.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               requestedBy:
@@ -1159,10 +1184,13 @@ spec:
                       type: string
                     finished:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     jobs:
                       description: Jobs counts the outlets whose agent runs in a Job.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     message:
                       type: string
@@ -1190,13 +1218,16 @@ spec:
                       properties:
                         kubelet:
                           format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                           type: string
                         witness:
                           format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                           type: string
                       type: object
                     started:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     storage:
                       description: Storage says that the outlets switch the node's
@@ -1207,6 +1238,9 @@ spec:
                         Timeout is how long the attempt may run. A command that may still be on its way is waited for as long again,
                         from the attempt's end.
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration, such as 60s
+                        rule: duration(self) == duration(self)
                   required:
                   - action
                   - outlets
@@ -1269,6 +1303,9 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-validations:
+                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
+                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -1291,6 +1328,7 @@ spec:
                     description: HeardAgain is when the node first renewed a Lease
                       after its power was restored, if it had no new boot ID by then.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                   method:
                     description: FenceMethod is what a fence rests on.
@@ -1318,6 +1356,7 @@ spec:
                     type: boolean
                   time:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 required:
                 - method
@@ -1347,6 +1386,7 @@ spec:
                     type: array
                   time:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 required:
                 - outlets
@@ -1358,9 +1398,11 @@ spec:
                 properties:
                   kubelet:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                   witness:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 type: object
               message:
@@ -1373,6 +1415,8 @@ spec:
                 description: ObservedRecover is the last value of spec.recover that
                   was acted on.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               phase:
                 description: Phase is where a fence stands.
@@ -1380,6 +1424,7 @@ spec:
               phaseSince:
                 description: PhaseSince is when the phase began.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                 type: string
               policy:
                 description: Policy is the one that the fence runs under.
@@ -1393,9 +1438,11 @@ spec:
                 properties:
                   began:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                   podsDeleted:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 required:
                 - began
@@ -1412,6 +1459,7 @@ spec:
                       type: string
                     time:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     warning:
                       description: Warning marks a brake, a failure or an alert.

@@ -42,8 +42,12 @@ type EvacuationSpec struct {
 	Elsewhere []string `json:"elsewhere,omitempty"`
 
 	// Until is when the policy stops refusing.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Until metav1.Time `json:"until"`
 	// Since is when the evacuation came into force as it now stands. The default is its creation.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Since *metav1.Time `json:"since,omitempty"`
 	// GracePeriod is how long a Lease must be vacant before it may be taken from inside, and kept.
 	// +kubebuilder:default="30s"

@@ -58,6 +58,7 @@ type PlugFrom struct {
 	// whole field if it has none, and may contain only letters, digits, dots, underscores and hyphens.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule="''.find(self) == ''",message="must be a regular expression in Go's syntax"
 	Pattern string `json:"pattern"`
 }
 
@@ -119,6 +120,7 @@ type FenceDeviceStatus struct {
 	ObservedCheck string `json:"observedCheck,omitempty"`
 	// +listType=map
 	// +listMapKey=type
+	// +kubebuilder:validation:items:XValidation:rule="self.lastTransitionTime == self.lastTransitionTime",message="lastTransitionTime must be a time such as 2030-01-01T12:00:00Z"
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Warning says how the agent can mislead, where that is known and Tenure cannot guard against it.
 	Warning string `json:"warning,omitempty"`

@@ -32,6 +32,7 @@ type FencePolicy struct {
 // +kubebuilder:validation:XValidation:rule="has(self.power) || !has(self.isolate) || has(self.isolate.releaseClasses)",message="without power, isolate needs releaseClasses, or nothing would ever be released"
 type FencePolicySpec struct {
 	// NodeSelector picks the nodes. Use labels under node-restriction.kubernetes.io, which a kubelet cannot set.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, has(e.values) && size(e.values) > 0 ? e.operator in ['In', 'NotIn'] : e.operator in ['Exists', 'DoesNotExist'])",message="an operator must be In or NotIn, with values, or Exists or DoesNotExist, without values"
 	NodeSelector metav1.LabelSelector `json:"nodeSelector"`
 
 	// Mode is Enforce, or DryRun, which only records what it would have done.
@@ -72,11 +73,13 @@ type FencePolicySpec struct {
 	// +kubebuilder:default="20%"
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 : self.matches('^(100|[1-9]?[0-9])%$')",message="must be a count, or a percentage from 0% to 100%"
+	// +kubebuilder:validation:XValidation:rule="type(self) != int || self <= 2147483647",message="must be a count of at most 2147483647"
 	MaxUnhealthy *intstr.IntOrString `json:"maxUnhealthy,omitempty"`
 
 	// MaxConcurrent is how many fences may be switching or releasing at once.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=2147483647
 	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
 
 	// AfterRelease is what becomes of a node once its work has moved.
@@ -223,12 +226,17 @@ type FencePolicyStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// +listType=map
 	// +listMapKey=type
+	// +kubebuilder:validation:items:XValidation:rule="self.lastTransitionTime == self.lastTransitionTime",message="lastTransitionTime must be a time such as 2030-01-01T12:00:00Z"
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Selected counts the nodes that the selector picks.
 	// +optional
+	// +kubebuilder:validation:Minimum=-2147483648
+	// +kubebuilder:validation:Maximum=2147483647
 	Selected int32 `json:"selected"`
 	// Protected counts those that could be fenced, in Enforce mode, if they died now.
 	// +optional
+	// +kubebuilder:validation:Minimum=-2147483648
+	// +kubebuilder:validation:Maximum=2147483647
 	Protected int32 `json:"protected"`
 	// ProtectedNodes names them.
 	ProtectedNodes []string `json:"protectedNodes,omitempty"`

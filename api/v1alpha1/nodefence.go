@@ -62,6 +62,7 @@ type NodeFenceSpec struct {
 	ConfirmedOffBy string `json:"confirmedOffBy,omitempty"`
 	// Recover asks for the storage and the power to be restored, as soon as that is safe. Raise it to ask once more.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2147483647
 	Recover int32 `json:"recover,omitempty"`
 }
 
@@ -127,6 +128,7 @@ type NodeFenceStatus struct {
 	Message string `json:"message,omitempty"`
 	// +listType=map
 	// +listMapKey=type
+	// +kubebuilder:validation:items:XValidation:rule="self.lastTransitionTime == self.lastTransitionTime",message="lastTransitionTime must be a time such as 2030-01-01T12:00:00Z"
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// Policy is the one that the fence runs under.
@@ -151,8 +153,12 @@ type NodeFenceStatus struct {
 	// FencedTooOften says that the node was left off because this was its third fence in an hour.
 	FencedTooOften bool `json:"fencedTooOften,omitempty"`
 	// ObservedRecover is the last value of spec.recover that was acted on.
+	// +kubebuilder:validation:Minimum=-2147483648
+	// +kubebuilder:validation:Maximum=2147483647
 	ObservedRecover int32 `json:"observedRecover,omitempty"`
 	// PhaseSince is when the phase began.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	PhaseSince *metav1.MicroTime `json:"phaseSince,omitempty"`
 	// Timeline has the steps, the first twenty and the last eighty.
 	Timeline []Step `json:"timeline,omitempty"`
@@ -160,7 +166,11 @@ type NodeFenceStatus struct {
 
 // Heartbeats are the renewTimes of a node's Leases.
 type Heartbeats struct {
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Kubelet *metav1.MicroTime `json:"kubelet,omitempty"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Witness *metav1.MicroTime `json:"witness,omitempty"`
 }
 
@@ -177,15 +187,22 @@ type Attempt struct {
 	// Storage says that the outlets switch the node's storage, and not its power.
 	Storage bool `json:"storage,omitempty"`
 	// Jobs counts the outlets whose agent runs in a Job.
+	// +kubebuilder:validation:Minimum=-2147483648
+	// +kubebuilder:validation:Maximum=2147483647
 	Jobs int32 `json:"jobs,omitempty"`
 	// Silence, if set, has the heartbeats that the attempt rests on. After any other it sends no command.
 	Silence *Heartbeats      `json:"silence,omitempty"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Started metav1.MicroTime `json:"started"`
 	// Timeout is how long the attempt may run. A command that may still be on its way is waited for as long again,
 	// from the attempt's end.
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(self)",message="must be a duration, such as 60s"
 	Timeout metav1.Duration `json:"timeout"`
 	// Result and Finished are empty while the attempt runs.
 	Result   AttemptResult     `json:"result,omitempty"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Finished *metav1.MicroTime `json:"finished,omitempty"`
 	Message  string            `json:"message,omitempty"`
 }
@@ -211,23 +228,33 @@ const (
 
 // Isolation is the confirmation that a node was cut off from its storage.
 type Isolation struct {
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Time    metav1.MicroTime `json:"time"`
 	Outlets []Outlet         `json:"outlets"`
 }
 
 // Release is how far the node's work has been let go.
 type Release struct {
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Began       metav1.MicroTime  `json:"began"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	PodsDeleted *metav1.MicroTime `json:"podsDeleted,omitempty"`
 }
 
 // Fence is the confirmation that a node can no longer write.
 type Fence struct {
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Time   metav1.MicroTime `json:"time"`
 	Method FenceMethod      `json:"method"`
 	// Outlets are those that read off. There are none for a crash dump, or when a person confirmed it.
 	Outlets []Outlet `json:"outlets,omitempty"`
 	// HeardAgain is when the node first renewed a Lease after its power was restored, if it had no new boot ID by then.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	HeardAgain *metav1.MicroTime `json:"heardAgain,omitempty"`
 	// Refuted says that the node went on under the same boot, so these outlets are not its own. They are not
 	// trusted again until their configuration changes or this record is deleted.
@@ -252,6 +279,8 @@ const (
 
 // Step is one entry in an incident's timeline.
 type Step struct {
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Time    metav1.MicroTime `json:"time"`
 	Reason  string           `json:"reason"`
 	Message string           `json:"message"`

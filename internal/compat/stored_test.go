@@ -74,8 +74,7 @@ func holds(whole, part any) bool {
 }
 
 func TestStoredResourcesPassThroughTheServerAndTheTypesWhole(t *testing.T) {
-	cluster, ctx := labtest.Shared(t), t.Context()
-	labtest.Check(t, cluster.Install(ctx, "deploy/install.yaml"))
+	cluster, ctx := installed(t), t.Context()
 	tenure := labtest.Must(kube.NewTenureClient(cluster.Admin))(t)
 	for _, want := range stored(t, "*-resources.yaml") {
 		sent := want.DeepCopy()

@@ -50,6 +50,7 @@ type object = map[string]any
 
 // schemaLines has all of a field's constraints on one line, so that a new one shows as a change. Each value of an enum has its own.
 func schemaLines(path string, schema object) (lines []string) {
+	schema = withoutCorrections(schema)
 	own := maps.Clone(schema)
 	for _, key := range []string{"description", "properties", "items", "additionalProperties", "enum", "x-kubernetes-validations"} {
 		delete(own, key)

@@ -107,10 +107,12 @@ spec:
                 description: Since is when the evacuation came into force as it now
                   stands. The default is its creation.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                 type: string
               until:
                 description: Until is when the policy stops refusing.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                 type: string
               zone:
                 description: |-

@@ -183,6 +183,9 @@ spec:
                     maxLength: 256
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a regular expression in Go's syntax
+                      rule: '''''.find(self) == '''''
                 required:
                 - field
                 - pattern
@@ -264,6 +267,9 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-validations:
+                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
+                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type

@@ -174,6 +174,7 @@ spec:
                 description: MaxConcurrent is how many fences may be switching or
                   releasing at once.
                 format: int32
+                maximum: 2147483647
                 minimum: 1
                 type: integer
               maxUnhealthy:
@@ -188,6 +189,8 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a count, or a percentage from 0% to 100%
                   rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+                - message: must be a count of at most 2147483647
+                  rule: type(self) != int || self <= 2147483647
               mode:
                 default: DryRun
                 description: Mode is Enforce, or DryRun, which only records what it
@@ -243,6 +246,12 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: an operator must be In or NotIn, with values, or Exists
+                    or DoesNotExist, without values
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    has(e.values) && size(e.values) > 0 ? e.operator in [''In'', ''NotIn'']
+                    : e.operator in [''Exists'', ''DoesNotExist''])'
               onlyStateful:
                 description: OnlyStateful spares nodes with no StatefulSet pod and
                   no attached volume.
@@ -423,6 +432,9 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-validations:
+                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
+                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -434,6 +446,8 @@ spec:
                 description: Protected counts those that could be fenced, in Enforce
                   mode, if they died now.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               protectedNodes:
                 description: ProtectedNodes names them.
@@ -443,6 +457,8 @@ spec:
               selected:
                 description: Selected counts the nodes that the selector picks.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               unprotected:
                 additionalProperties:

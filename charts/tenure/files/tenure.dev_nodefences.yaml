@@ -102,6 +102,7 @@ spec:
                 description: Recover asks for the storage and the power to be restored,
                   as soon as that is safe. Raise it to ask once more.
                 format: int32
+                maximum: 2147483647
                 minimum: 0
                 type: integer
               requestedBy:
@@ -145,10 +146,13 @@ spec:
                       type: string
                     finished:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     jobs:
                       description: Jobs counts the outlets whose agent runs in a Job.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     message:
                       type: string
@@ -176,13 +180,16 @@ spec:
                       properties:
                         kubelet:
                           format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                           type: string
                         witness:
                           format: date-time
+                          pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                           type: string
                       type: object
                     started:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     storage:
                       description: Storage says that the outlets switch the node's
@@ -193,6 +200,9 @@ spec:
                         Timeout is how long the attempt may run. A command that may still be on its way is waited for as long again,
                         from the attempt's end.
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration, such as 60s
+                        rule: duration(self) == duration(self)
                   required:
                   - action
                   - outlets
@@ -255,6 +265,9 @@ spec:
                   - status
                   - type
                   type: object
+                  x-kubernetes-validations:
+                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
+                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -277,6 +290,7 @@ spec:
                     description: HeardAgain is when the node first renewed a Lease
                       after its power was restored, if it had no new boot ID by then.
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                   method:
                     description: FenceMethod is what a fence rests on.
@@ -304,6 +318,7 @@ spec:
                     type: boolean
                   time:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 required:
                 - method
@@ -333,6 +348,7 @@ spec:
                     type: array
                   time:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 required:
                 - outlets
@@ -344,9 +360,11 @@ spec:
                 properties:
                   kubelet:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                   witness:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 type: object
               message:
@@ -359,6 +377,8 @@ spec:
                 description: ObservedRecover is the last value of spec.recover that
                   was acted on.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               phase:
                 description: Phase is where a fence stands.
@@ -366,6 +386,7 @@ spec:
               phaseSince:
                 description: PhaseSince is when the phase began.
                 format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                 type: string
               policy:
                 description: Policy is the one that the fence runs under.
@@ -379,9 +400,11 @@ spec:
                 properties:
                   began:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                   podsDeleted:
                     format: date-time
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 required:
                 - began
@@ -398,6 +421,7 @@ spec:
                       type: string
                     time:
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     warning:
                       description: Warning marks a brake, a failure or an alert.
