@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/tenure/tenure/internal/kube"
+	"github.com/tenure/tenure/internal/printable"
 )
 
 // cluster finds the API server and the namespace by kubectl's rules.
@@ -51,7 +53,16 @@ func (c cluster) connect() (config *rest.Config, namespace string, err error) {
 	return config, namespace, nil
 }
 
+// clients print a warning for each object that they skip because it cannot be read.
 func (c cluster) clients() (clients *kube.Clients, namespace string, err error) {
+	if clients, namespace, err = c.quietClients(); err == nil {
+		clients.Unreadable.Notify = func(u kube.Unreadable) { fmt.Fprintln(os.Stderr, "warning:", printable.Lines(u.String())) }
+	}
+	return clients, namespace, err
+}
+
+// quietClients are for a command whose own report names the objects that cannot be read.
+func (c cluster) quietClients() (clients *kube.Clients, namespace string, err error) {
 	config, namespace, err := c.connect()
 	if err != nil {
 		return nil, "", err

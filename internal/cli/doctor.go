@@ -13,8 +13,8 @@ func newDoctor(cluster cluster) *cobra.Command {
 		Use:   "doctor",
 		Short: "Find what will go wrong at the next failover or upgrade",
 		Long: `Find legacy locks, skipped migration stages, unsafe timings, flapping Leases, replicas in one zone,
-missing rights, policies not in force, nodes that nothing can fence, and fences that an uninstall would
-strand. Each finding has a remedy. It changes nothing.
+missing rights, policies not in force, objects that cannot be read, nodes that nothing can fence, and
+fences that an uninstall would strand. Each finding has a remedy. It changes nothing.
 
 The exit code is 0 with nothing worse than notes, 4 with errors or warnings, and otherwise 3 if something
 could not be checked.
@@ -25,7 +25,7 @@ policies, its Lease and its ConfigMap; create on subjectaccessreviews.`,
   tenure doctor -n db -o json`,
 		Args: noArguments,
 		RunE: interruptible(func(command *cobra.Command, _ []string) error {
-			clients, namespace, err := cluster.clients()
+			clients, namespace, err := cluster.quietClients()
 			if err != nil {
 				return err
 			}

@@ -40,6 +40,7 @@ Rights: list, get and patch on fencedevices; list on fencepolicies; get on the c
 			if err != nil {
 				return err
 			}
+			checkup.Problems += len(clients.Unreadable.Skipped())
 			switch err := output.print(command.OutOrStdout(), checkup); {
 			case err != nil:
 				return err
@@ -62,6 +63,7 @@ func newFenceHistory(cluster cluster) *cobra.Command {
 		Use:   "history [NODE|RECORD...]",
 		Short: "Show incidents, and their timelines",
 		Long: `Show incidents. For those of a node or a record that is named, or with -o wide, show each step.
+A record that cannot be read is named in a warning, and the exit code is then 3.
 
 Rights: list on nodefences.`,
 		Example: `  tenure fence history
@@ -81,7 +83,11 @@ Rights: list on nodefences.`,
 			records = slices.DeleteFunc(records, func(record *v1alpha1.NodeFence) bool {
 				return len(names) > 0 && !slices.Contains(names, record.Name) && !slices.Contains(names, record.Spec.NodeName)
 			})
-			return output.print(command.OutOrStdout(), fencectl.History{Items: records, Timelines: len(names) > 0})
+			err = output.print(command.OutOrStdout(), fencectl.History{Items: records, Timelines: len(names) > 0})
+			if err == nil && len(clients.Unreadable.Skipped()) > 0 {
+				return exitError{code: exitIncomplete}
+			}
+			return err
 		}),
 	}
 	output.bind(command)

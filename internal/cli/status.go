@@ -28,7 +28,8 @@ func newStatus(cluster cluster) *cobra.Command {
 		Long: `Show who leads where, who is silent, and what is evacuated or fenced.
 
 It covers every election and heartbeat, whoever writes it, and needs nothing installed in the cluster.
-When a right is missing it shows the rest, says what it could not see, and exits with 3.
+When a right is missing, or an object cannot be read, it shows the rest, says what it could not see, and
+exits with 3.
 
 Rights: list on leases, and watch for --watch; to place the holders, list on pods and nodes; where
 Tenure is installed, list on its resources.`,
@@ -59,7 +60,7 @@ func (s *statusCommand) run(command *cobra.Command, cluster cluster) error {
 	if _, err := fields.ParseSelector(s.query.FieldSelector); err != nil {
 		return usageErrorf("--field-selector is not valid: %w; write it as in metadata.name=primary", err)
 	}
-	clients, namespace, err := cluster.clients()
+	clients, namespace, err := cluster.quietClients()
 	if err != nil {
 		return err
 	}

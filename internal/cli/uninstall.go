@@ -31,6 +31,9 @@ func newBeforeUninstall(cluster cluster) *cobra.Command {
 			for _, record := range slices.DeleteFunc(records, fence.Closed) {
 				open = append(open, fmt.Sprintf("  %s, of the node %s, is %s: %s", record.Name, record.Spec.NodeName, record.Status.Phase, record.Status.Message))
 			}
+			for _, record := range clients.Unreadable.Skipped() {
+				open = append(open, fmt.Sprintf("  %s cannot be read, and may be open", record.Name))
+			}
 			if len(open) == 0 {
 				return nil
 			}

@@ -29,6 +29,7 @@ const (
 func (x *examination) installation(ctx context.Context) {
 	installed, err := x.clients.Installed(ctx)
 	x.missed("whether Tenure is installed", err)
+	defer x.unreadableObjects(ctx, installed)
 	if installed["evacuations"] {
 		x.admissionPolicy(ctx, leaseclient.EvacuationPolicy, "an Evacuation moves nothing")
 	}

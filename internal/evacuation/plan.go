@@ -76,6 +76,10 @@ func Prepare(ctx context.Context, clients *kube.Clients, request Request) (*Plan
 	if p.Evacuation, p.before, err = request.draft(existing, &p.places, now); err != nil {
 		return nil, err
 	}
+	// An unreadable Evacuation may have the usual name. It is its owner's to correct, and must not stand in the way.
+	for slices.Contains(unreadable(clients), p.Evacuation.Name) {
+		p.Evacuation.Name += "-new"
+	}
 	p.Extends, p.barring = p.before != nil && Active(p.before, now), []*v1alpha1.Evacuation{p.Evacuation}
 	for i := range existing {
 		if e := &existing[i]; e != p.before && Active(e, now) {

@@ -40,6 +40,16 @@ func (r Request) name() string {
 	return kind + "-" + plain
 }
 
+// unreadable returns the names of the Evacuations that were skipped when they were last listed.
+func unreadable(clients *kube.Clients) (names []string) {
+	for _, u := range clients.Unreadable.Skipped() {
+		if u.Kind == "Evacuation" {
+			names = append(names, u.Name)
+		}
+	}
+	return names
+}
+
 func (r Request) matches(e *v1alpha1.Evacuation) bool {
 	return e.Spec.Zone == r.Zone && (r.Zone != "" || slices.Equal(sorted(e.Spec.Nodes), sorted(r.Nodes)))
 }
@@ -121,11 +131,17 @@ func (r Request) End(ctx context.Context, clients *kube.Clients, dryRun bool) (e
 		return nil, err
 	}
 	var others []string
-	for _, e := range existing {
+	existing = slices.DeleteFunc(existing, func(e v1alpha1.Evacuation) bool {
 		if !r.matches(&e) {
 			others = append(others, describe(&e))
-			continue
 		}
+		return !r.matches(&e)
+	})
+	// Only its name tells what an unreadable one is of.
+	if slices.Contains(unreadable(clients), r.name()) {
+		existing = append(existing, v1alpha1.Evacuation{ObjectMeta: metav1.ObjectMeta{Name: r.name()}})
+	}
+	for _, e := range existing {
 		if !dryRun {
 			if err := clients.Tenure.Delete(ctx, &e); client.IgnoreNotFound(err) != nil {
 				return ended, explain(err, "delete")

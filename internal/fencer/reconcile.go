@@ -85,6 +85,9 @@ func (l *leader) detect(ctx context.Context, node string, fresh bool) (sequel, e
 	if facts.Node == nil {
 		return stop, l.forgetWitness(ctx, node)
 	}
+	if l.underUnreadableRecord(facts.Node) {
+		return stop, nil
+	}
 	spec, actions := fence.Detect(facts)
 	if spec == nil {
 		return l.perform(ctx, nil, facts, actions)

@@ -33,6 +33,7 @@ import (
 	"github.com/tenure/tenure/election/ctrlruntime"
 	"github.com/tenure/tenure/internal/device"
 	"github.com/tenure/tenure/internal/kdump"
+	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/pause"
 )
 
@@ -47,6 +48,9 @@ type Options struct {
 	MetricsAddress, ProbeAddress, KdumpAddress string
 	// Image has the binary, for the Jobs of devices.
 	Image string
+
+	// unreadable is set by Run.
+	unreadable *kube.Skipper
 }
 
 // Run returns when ctx ends. For each term, alongside adds the controller's other work.
@@ -58,6 +62,8 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options, alongsid
 	}
 	restConfig = rest.CopyConfig(restConfig)
 	restConfig.QPS = -1 // The server's own priorities apply, and a release has many pods to delete.
+	options.unreadable = &kube.Skipper{}
+	restConfig.Wrap(options.unreadable.Wrap)
 
 	own := map[string]cache.Config{options.Election.Namespace: {}}
 	managerOptions := manager.Options{
@@ -83,6 +89,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options, alongsid
 	var s *survey
 	err := ctrlruntime.Run(ctx, restConfig, managerOptions, options.Election, func(mgr manager.Manager) (err error) {
 		if s == nil {
+			options.unreadable.Notify = announceUnreadable(mgr) // The caches have not started yet.
 			if s, err = newSurvey(ctx, mgr, restConfig, options, notices); err != nil {
 				return err
 			}

@@ -33,8 +33,9 @@ type Clients struct {
 	Core     kubernetes.Interface
 	Metadata metadata.Interface
 	Leases   *leaseclient.Client
-	// Tenure is for the custom resources.
-	Tenure client.Client
+	// Tenure is for the custom resources. It does not see those that are unreadable.
+	Tenure     client.Client
+	Unreadable Skipper
 
 	config *rest.Config
 	skew   atomic.Int64
@@ -46,6 +47,7 @@ func New(restConfig *rest.Config) (c *Clients, err error) {
 	config := rest.CopyConfig(restConfig)
 	config.QPS = -1
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return dateReader{next, c} })
+	config.Wrap(c.Unreadable.Wrap)
 	if c.Leases, err = leaseclient.New(config); err != nil {
 		return nil, err
 	}

@@ -125,6 +125,9 @@ func (g *Gatherer) report(ctx context.Context, leases []*coordinationv1.Lease) R
 		r.Fencing, err = gatherFencing(ctx, g.clients)
 		r.missed("the fences", err)
 	}
+	for _, unreadable := range g.clients.Unreadable.Skipped() {
+		r.Unseen = append(r.Unseen, unreadable.String())
+	}
 	return r
 }
 

@@ -1,0 +1,23 @@
+package doctor
+
+import (
+	"context"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/evacuation"
+	"github.com/tenure/tenure/internal/kube"
+)
+
+// unreadableObjects comes after the other checks, and lists only the kinds that those have not.
+func (x *examination) unreadableObjects(ctx context.Context, installed map[string]bool) {
+	if installed["evacuations"] {
+		_, err := evacuation.List(ctx, x.clients)
+		x.missed("the evacuations", err)
+	}
+	if installed["fencedevices"] {
+		x.missed("the fence devices", kube.Explain(x.clients.Tenure.List(ctx, &v1alpha1.FenceDeviceList{}), "list", "fencedevices.tenure.dev"))
+	}
+	for _, u := range x.clients.Unreadable.Skipped() {
+		x.found(Error, "UnreadableObject", u.Kind+" "+u.Name, u.Problem(), u.Remedy())
+	}
+}
