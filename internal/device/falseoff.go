@@ -1,6 +1,7 @@
 package device
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,6 +11,9 @@ import (
 // offCheck fails if an agent's debug log shows that the device did not say off. It is for the agents that report off
 // for every answer but on, errors included.
 type offCheck func(log string, hidden secrets) error
+
+var errNoAnswerInLog = errors.New("the agent reads off, but its debug log does not show the device's answer: " +
+	"run the agent by hand with verbose_level=1, and look for output that is very long or of another form")
 
 func offCheckFor(name string, m *metadata) offCheck {
 	switch {
@@ -29,7 +33,7 @@ var domainState = regexp.MustCompile(`(?s)DEBUG: Sent: virsh domstate .*?DEBUG: 
 func checkDomainOff(log string, hidden secrets) error {
 	match := domainState.FindStringSubmatch(log)
 	if match == nil {
-		return nil // A release that logs in another form is taken at its word.
+		return errNoAnswerInLog
 	}
 	lines := strings.FieldsFunc(match[1], func(r rune) bool { return r == '\r' || r == '\n' })
 	// A crashed domain runs no code, and can only be started afresh.
@@ -54,9 +58,10 @@ var snmpOff = map[string]string{
 
 // checkSNMPOff catches above all "No Such Instance", which SNMP 2c and 3 send as a value and not as an error.
 func checkSNMPOff(log string, hidden secrets) error {
-	answers := snmpAnswer.FindAllStringSubmatch(log, -1)
+	// Earlier answers are those of the walks that find the device's type and the plug.
+	answers := snmpAnswer.FindAllStringSubmatch(log[max(0, strings.LastIndex(log, "snmpget")):], -1)
 	if answers == nil {
-		return nil // A release that logs in another form is taken at its word.
+		return errNoAnswerInLog
 	}
 	last := answers[len(answers)-1]
 	object, answer := last[1], last[2]

@@ -57,3 +57,10 @@ func TestOnlyTheSNMPValueForOffIsOff(t *testing.T) {
 		labtest.Contains(t, outcome(t, labtest.Must(resolve(resolver, "fence_ifmib", given, nil, nil))(t)), want)
 	}
 }
+
+func TestAnAnswerThatWasCutFromTheLogIsNotOff(t *testing.T) {
+	snmpget := writeScript(t, t.TempDir()+"/snmpget", "yes 'a long notice' | head -n 30000; echo .1.3.6.1.2.1.2.2.1.7.1 No Such Instance")
+	resolver := &device.Resolver{AgentDir: wrapped(t, "fence_ifmib", "snmpget_path="+snmpget)}
+	given := parameters{"ip": "127.0.0.1", "plug": "1", "shell_timeout": "600"}
+	labtest.Contains(t, outcome(t, labtest.Must(resolve(resolver, "fence_ifmib", given, nil, nil))(t)), "does not show the device's answer")
+}
