@@ -22,8 +22,8 @@ func (c Cadence) Next(p Pulse) Cadence {
 		}
 		c.renewed, c.disturbed = p.Kubelet.Renewed, false
 	}
-	// Every controller starts out blind, and its first gap is better than none.
-	c.disturbed = c.disturbed || p.Blind && c.gaps[0] != 0 || p.hasWitness() && !p.witnessSpeaks()
+	// For a Lease that was there before the controller started, any first gap is better than none.
+	c.disturbed = c.disturbed || !p.Kubelet.NeverHeard && (p.Blind || p.hasWitness() && !p.witnessSpeaks())
 	return c
 }
 

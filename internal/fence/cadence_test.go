@@ -10,15 +10,15 @@ import (
 
 func TestAKubeletsIntervalIsLearnedFromItsRenewals(t *testing.T) {
 	type gap struct {
-		seconds       int
-		blind, cutOff bool
+		seconds                   int
+		blind, cutOff, neverHeard bool
 	}
 	for name, c := range map[string]struct {
 		gaps []gap
 		want int
 	}{
 		"none was seen":                     {nil, 0},
-		"the first, of a new controller":    {[]gap{{seconds: 30, blind: true}}, 30},
+		"the first, of a new controller":    {[]gap{{seconds: 30, blind: true, neverHeard: true}}, 30},
 		"it was reconfigured":               {[]gap{{seconds: 10}, {seconds: 3}, {seconds: 30}}, 30},
 		"it was restarted":                  {[]gap{{seconds: 30}, {seconds: 3}}, 30},
 		"it is longer than the Lease":       {[]gap{{seconds: 75}, {seconds: 75}}, 75},
@@ -32,7 +32,7 @@ func TestAKubeletsIntervalIsLearnedFromItsRenewals(t *testing.T) {
 		cadence := fence.Cadence{}.Next(pulse)
 		for _, gap := range c.gaps {
 			during := pulse
-			if during.Blind = gap.blind; gap.cutOff {
+			if during.Blind, during.Kubelet.NeverHeard = gap.blind, gap.neverHeard; gap.cutOff {
 				during.Kubelet.Silence = 5 * time.Second
 				during.Witness = fence.Beat{Renewed: pulse.Kubelet.Renewed, Silence: 5 * time.Second}
 			}

@@ -51,7 +51,9 @@ func (m Member) knownOff() bool {
 	keptOff := slices.Contains([]v1alpha1.Phase{
 		v1alpha1.PhaseFenced, v1alpha1.PhaseReleasing, v1alpha1.PhaseReleased, v1alpha1.PhaseReconnecting,
 		v1alpha1.PhaseDeleting, v1alpha1.PhaseOff, v1alpha1.PhasePoweringOn,
-	}, status.Phase)
+	}, status.Phase) && !slices.ContainsFunc(status.Attempts, func(a v1alpha1.Attempt) bool {
+		return operationOf(a) == powerOn && status.Fence != nil && !a.Started.Before(&status.Fence.Time)
+	})
 	// A node that was fenced while it was alive counts as off only once it has missed a renewal.
 	return !m.beating() && (status.ReadsOff || keptOff && m.sameBoot() && !StillPowered(status))
 }
@@ -225,7 +227,7 @@ func (c Census) Standing(node string) Standing {
 	standing := Standing{Calm: math.MaxInt64, Unproven: c.unproven}
 	for _, name := range m.groups() {
 		g := c.groups[name]
-		if !m.Suspect() && !m.knownOff() {
+		if !m.Suspect() {
 			g.suspects++
 		}
 		if g.suspects > g.limit {

@@ -57,7 +57,7 @@ type UnprovenCommand struct {
 }
 
 func (m Member) unprovenCommands() (commands []UnprovenCommand) {
-	if m.Record == nil || !m.sameBoot() || m.quiet() || CastsDoubt(m.Record) {
+	if m.Record == nil || !m.sameBoot() || m.fellQuiet() || CastsDoubt(m.Record) {
 		return nil
 	}
 	for _, attempt := range m.Record.Status.Attempts {

@@ -72,6 +72,14 @@ func (p Pulse) quiet() bool {
 	return !p.Blind && (!p.Kubelet.exists() || p.kubeletMissed()) && !p.witnessSpeaks()
 }
 
+// mayRenewSlowly gives a kubelet whose interval is unknown the whole of its Lease's duration.
+func (p Pulse) mayRenewSlowly() bool {
+	return p.Kubelet.NeverHeard && p.Kubelet.Silence < p.kubeletDuration()
+}
+
+// fellQuiet is quiet for a node that was alive when its outlet was switched off.
+func (p Pulse) fellQuiet() bool { return p.quiet() && (p.hasWitness() || !p.mayRenewSlowly()) }
+
 func (p Pulse) snapshot() v1alpha1.Heartbeats {
 	of := func(b Beat) *metav1.MicroTime {
 		if !b.exists() {
@@ -138,6 +146,14 @@ func (f *Facts) evidence() *evidence {
 		return &evidence{text: kubelet, needs: policy.SilentFor.Duration}
 	}
 	return nil
+}
+
+// firstEvidence is evidence for a node that no controller has yet taken for dead.
+func (f *Facts) firstEvidence() *evidence {
+	if f.mayRenewSlowly() {
+		return nil
+	}
+	return f.evidence()
 }
 
 func unhealthyConditions(node *corev1.Node, policies []*v1alpha1.FencePolicy) (present []v1alpha1.UnhealthyCondition) {
@@ -218,10 +234,7 @@ func Detect(f Facts) (*v1alpha1.NodeFenceSpec, []Action) {
 	case len(f.Policies) == 0 || f.Node.Status.NodeInfo.BootID == "":
 		return nil, nil
 	}
-	found, trigger := f.evidence(), v1alpha1.TriggerSilence
-	if found != nil && found.off == nil && f.Kubelet.NeverHeard && f.Kubelet.Silence < f.kubeletDuration() {
-		found = nil // This kubelet's interval is unknown, so it gets the whole of its Lease's duration.
-	}
+	found, trigger := f.firstEvidence(), v1alpha1.TriggerSilence
 	if found == nil {
 		found, trigger = f.ailment(), v1alpha1.TriggerCondition
 	}

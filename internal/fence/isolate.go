@@ -145,6 +145,7 @@ func (m *machine) oldPodsMayRun() bool {
 // reconnecting is entered only after a confirmed off or a new boot.
 func (m *machine) reconnecting() {
 	switch {
+	case m.rebooted() && !m.marked(fencing): // A node that runs must not stay out of service.
 	case !m.rebooted() && m.stirs() || m.attemptRunning():
 	case len(CutOff(m.status)) == 0 && m.rebooted():
 		m.enter(v1alpha1.PhaseRecovering, "Reconnected", "the storage is connected again; waiting for the node to be Ready")

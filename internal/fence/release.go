@@ -53,9 +53,10 @@ func (m *machine) release() {
 	if m.stirs() {
 		return
 	}
+	quiet := m.fellQuiet() || m.bySilence() && m.quiet()
 	if !m.released() && (m.deleted() || m.recoveryAsked()) {
 		// Until the node has missed a renewal, its outlet may yet prove to be another machine's.
-		if m.quiet() {
+		if quiet {
 			m.beginWithdrawal("Withdrawn", "the fence was called off before anything was released")
 		}
 		return
@@ -69,7 +70,7 @@ func (m *machine) release() {
 		return
 	}
 	// A node that was alive until it was switched off has to miss a renewal, or it may be another machine that is off.
-	if m.held != nil || !m.quiet() && !m.fencedBy(v1alpha1.FenceIsolated) || !m.stillOff() || !m.fresh() {
+	if m.held != nil || !quiet && !m.fencedBy(v1alpha1.FenceIsolated) || !m.stillOff() || !m.fresh() {
 		return
 	}
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -93,17 +92,11 @@ func (m *machine) begin(found *evidence) {
 	m.enter(v1alpha1.PhaseFencing, "Tainted", "passed the brakes, and tainted the node so that it gets no new pods")
 }
 
-// marksSoFar leaves out-of-service as far as a release has taken it. It lifts that taint while a node that has power
+// marksSoFar leaves out-of-service as far as a release has taken it. It lifts that taint when a node that has power
 // uses storage that is not cut, since Kubernetes would force-delete its pods and detach their volumes.
 func (m *machine) marksSoFar() Marks {
-	switch {
-	case !m.released():
+	if !m.released() || m.fencedBy(v1alpha1.FenceIsolated) && m.knowsWorkload() && m.notCut() != "" {
 		return fencing
-	case !m.fencedBy(v1alpha1.FenceIsolated) || !m.knowsWorkload():
-	case m.notCut() != "":
-		return fencing
-	case trueCondition(m.status, v1alpha1.ConditionReleased) != nil && m.Fresh && m.isolated():
-		return outOfService(corev1.TaintEffectNoExecute)
 	}
 	return outOfService(MarksOf(m.Node).OutOfService)
 }

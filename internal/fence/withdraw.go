@@ -86,7 +86,7 @@ func (m *machine) resumes() bool {
 	}
 	m.do(m.reads()...)
 	m.watchLateCommands()
-	found := m.evidence()
+	found := m.firstEvidence()
 	if m.switchedOff() != nil {
 		found = &evidence{text: "the power was cut just as the node returned"}
 	} else if found == nil || !m.quiet() {

@@ -20,6 +20,8 @@ type controller struct {
 	*world
 	// since is when its term began, and sees when its monitor last began to see.
 	since, sees time.Duration
+	// started is when its process did, if it was no standby.
+	started time.Duration
 	// skew is what its wall clock is off by, and rate how fast its clocks run, in thousandths.
 	skew time.Duration
 	rate int64
@@ -39,6 +41,8 @@ type controller struct {
 type reading struct {
 	power v1alpha1.Power
 	at    time.Duration
+	// offUnderLife counts the readings in a row that were off, and after which the node was heard.
+	offUnderLife int
 }
 
 type tally struct {
@@ -62,7 +66,10 @@ func (w *world) control() {
 		}
 		// A standby has kept watch, unless it has only just started.
 		if w.controller.sees = w.outageUntil; w.Chance(2) {
-			w.controller.sees = w.Now
+			w.controller.sees, w.controller.started = w.Now, w.Now
+			if w.Now > 0 {
+				clear(w.cadences)
+			}
 		}
 	}
 	c := w.controller
@@ -71,12 +78,17 @@ func (w *world) control() {
 	}
 	if !w.apiIsUp() {
 		c.sees = w.Now + tick
+		for _, m := range w.machines {
+			w.cadences[m] = w.cadences[m].Next(fence.Pulse{Blind: true, Kubelet: c.pulse(m, c.cached[m]).Kubelet})
+		}
 		return
 	}
 	for _, m := range w.machines {
 		if w.Now >= c.staleUntil {
 			c.cached[m] = m.stored
 		}
+		w.cadences[m] = w.cadences[m].Next(c.pulse(m, c.cached[m]))
+		c.readRoutinely(m)
 	}
 	c.takeCensus()
 	for _, m := range w.machines {
@@ -102,11 +114,35 @@ func (m *machine) pulseOf(view stored, sees time.Duration) (pulse fence.Pulse) {
 	return pulse
 }
 
+func (c *controller) pulse(m *machine, view stored) fence.Pulse {
+	pulse := m.pulseOf(view, c.sees)
+	pulse.Kubelet.NeverHeard, pulse.Kubelet.Interval = c.started > 0 && view.kubelet <= c.started, c.cadences[m].Interval(pulse)
+	return pulse
+}
+
+// readRoutinely looks again at a power outlet that did not read on, once its node has been heard since.
+func (c *controller) readRoutinely(m *machine) {
+	for _, device := range []string{bmc, pdu} {
+		o := m.outlets[device]
+		if last, read := c.readings[o]; read && last.power != v1alpha1.PowerOn && max(m.kubelet, m.witness) > last.at+time.Second {
+			c.readOutlet(o, 1)
+		}
+	}
+}
+
+func (c *controller) readOutlet(o *outlet, underLife int) {
+	next := reading{power: o.read(), at: c.Now}
+	if next.power == v1alpha1.PowerOff {
+		next.offUnderLife = c.readings[o].offUnderLife + underLife
+	}
+	c.readings[o] = next
+}
+
 func (c *controller) takeCensus() {
 	members, policies := make(map[string]fence.Member, machines), []*v1alpha1.FencePolicy{c.policy}
 	for _, m := range c.machines {
 		if view := c.cached[m]; view.node != nil {
-			members[m.name] = fence.Member{Node: view.node, Policies: policies, Pulse: m.pulseOf(view, c.sees), Record: fence.Open(c.records, m.name)}
+			members[m.name] = fence.Member{Node: view.node, Policies: policies, Pulse: c.pulse(m, view), Record: fence.Open(c.records, m.name)}
 		}
 	}
 	c.census = c.census.Next(members, policies, intstr.FromInt32(machines), clock.Instant(c.measure(c.Now)))
@@ -118,9 +154,9 @@ func (c *controller) gather(m *machine, record *v1alpha1.NodeFence, fresh bool) 
 		view = m.stored
 	}
 	facts := fence.Facts{
-		Fresh: fresh, Node: view.node, Pulse: m.pulseOf(view, c.sees), Policies: []*v1alpha1.FencePolicy{c.policy}, Wiring: c.wiring(m, view),
-		Standing: c.census.Standing(m.name), Leading: c.measure(c.Now - c.since),
-		Conditions: map[corev1.NodeConditionType]time.Duration{corev1.NodeReady: c.Now - max(view.changed, c.sees), deadlock: c.Now - max(view.changed, c.sees)},
+		Fresh: fresh, Node: view.node, Pulse: c.pulse(m, view), Policies: []*v1alpha1.FencePolicy{c.policy}, Wiring: c.wiring(m, view),
+		Standing: c.census.Standing(m.name), Leading: c.measure(c.Now - c.since), Seeing: c.Now - c.sees,
+		Conditions: map[corev1.NodeConditionType]time.Duration{corev1.NodeReady: c.Now - max(view.changed, c.started), deadlock: c.Now - max(view.changed, c.started)},
 		Kdump:      fence.Kdump{Listening: c.Now, Addresses: []string{m.name}},
 	}
 	if m.noticed > max(view.kubelet, view.witness) {
@@ -148,12 +184,22 @@ func (c *controller) gather(m *machine, record *v1alpha1.NodeFence, fresh bool) 
 
 func (c *controller) wiring(m *machine, view stored) fence.Wiring {
 	wiring := fence.Wiring{Outlets: make(map[string]fence.Outlet, len(m.outlets))}
+	doubts := slices.DeleteFunc(fence.DoubtsAmong(c.records), func(r *v1alpha1.NodeFence) bool { return fence.Closed(r) && r.DeletionTimestamp != nil })
 	for device, o := range m.outlets {
-		described := fence.Outlet{Outlet: v1alpha1.Outlet{Device: device}, Storage: device == san, InJob: c.jobs}
-		if last, read := c.readings[o]; read && last.power == "" {
+		// The addresses never change here, so one assignment can stand for the whole device.
+		described := fence.Outlet{
+			Outlet: v1alpha1.Outlet{Device: device, Fingerprint: m.name}, Storage: device == san, InJob: c.jobs, Age: time.Hour, Assignments: []string{device},
+		}
+		described.Problem = doubts.Problem(described.Outlet, device)
+		described.Doubted = described.Problem != ""
+		last, read := c.readings[o]
+		if read {
+			described.LastRead, described.Age, described.Contradicted = last.power, c.measure(c.Now-last.at), last.offUnderLife > 1
+		}
+		if read && last.power == "" {
 			described.Unreadable = "it cannot be reached"
 		} else if read && (device == san || last.at > max(view.kubelet, view.witness)) {
-			described.Power, described.Age = last.power, c.measure(c.Now-last.at)
+			described.Power = last.power
 		}
 		wiring.Outlets[device] = described
 	}
@@ -192,6 +238,7 @@ func (c *controller) advance(m *machine, fresh bool) (again, onFresh bool) {
 		record.Status, actions = fence.Step(record, facts, now)
 		if again = record.Status.Phase != before.Phase || len(record.Status.Attempts) != len(before.Attempts); record.Status.Phase != before.Phase {
 			c.Note("phase "+string(record.Status.Phase), record.Name, record.Status.Message)
+			c.judgePhase(record)
 		}
 	}
 	if again && c.doomed {
@@ -212,7 +259,7 @@ func (c *controller) perform(m *machine, record *v1alpha1.NodeFence, facts fence
 	case fence.Read:
 		o := m.outlets[action.Outlets[0].Device]
 		if last, read := c.readings[o]; !read || c.Now-last.at > action.MaxAge || o.device != san && last.at <= max(m.kubelet, m.witness) {
-			c.readings[o] = reading{o.read(), c.Now}
+			c.readOutlet(o, 0)
 		}
 	case fence.Switch:
 		c.judgeAttempt(m, record, record.Status.Attempts[action.Attempt])
@@ -238,6 +285,9 @@ func (c *controller) perform(m *machine, record *v1alpha1.NodeFence, facts fence
 	case fence.DeletePods:
 		c.judgeRelease(m, record)
 		c.Note("release by "+string(record.Status.Fence.Method), m.name)
+		if slices.Contains(action.Pods, m.late) {
+			m.late = nil
+		}
 		m.pod = nil
 		c.after(c.Between(0, 6*time.Second), func() { m.attached = m.pod != nil })
 		return true

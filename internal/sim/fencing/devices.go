@@ -13,6 +13,8 @@ const bmc, pdu, san = "bmc", "pdu", "san"
 // outlet is one device's, for one machine.
 type outlet struct {
 	*machine
+	// target is the machine that it really switches.
+	target *machine
 	device string
 	// Until each of these, it cannot be reached; it ignores commands; it is slow to carry them out.
 	unreachableUntil, deafUntil, slowUntil time.Duration
@@ -25,7 +27,7 @@ func (o *outlet) read() v1alpha1.Power {
 	switch {
 	case o.Now < o.unreachableUntil:
 		return ""
-	case o.device == san && !o.portOn, o.device != san && o.state == off, o.claimsOff:
+	case o.device == san && !o.portOn, o.device != san && o.target.state == off, o.claimsOff:
 		return v1alpha1.PowerOff
 	}
 	return v1alpha1.PowerOn
@@ -38,7 +40,7 @@ func (o *outlet) set(on bool) {
 	case o.liars && !on || o.claimsOff:
 		o.claimsOff = !on
 	default:
-		o.setPower(on)
+		o.target.setPower(on)
 	}
 }
 
@@ -52,6 +54,10 @@ type attempt struct {
 	owner  *controller
 	result v1alpha1.AttemptResult
 	sent   bool
+	// misled says that it was confirmed because the machine lost its power in a way that Tenure had no part in.
+	misled bool
+	// cutAnother says that it cut the power of a machine that was not its node.
+	cutAnother bool
 }
 
 func (w *world) recordNamed(name string) *v1alpha1.NodeFence {
@@ -62,11 +68,11 @@ func (c *controller) start(m *machine, record *v1alpha1.NodeFence, index int) {
 	a := &attempt{Attempt: record.Status.Attempts[index], record: record.Name, index: index, owner: c}
 	a.outlet = m.outlets[a.Outlets[0].Device]
 	c.attempts, c.following[record.Name] = append(c.attempts, a), a
-	deadline, delay := c.Now+attemptTimeout, c.Between(0, time.Second)
+	delay := c.Between(0, time.Second)
 	if c.jobs && c.Now < faultsEnd && c.Chance(3) {
 		delay = c.Between(0, 2*attemptTimeout)
 	}
-	c.after(delay, func() { a.begin(deadline) })
+	c.after(delay, a.begin)
 	c.after(attemptTimeout, func() { a.end(v1alpha1.AttemptFailed) })
 }
 
@@ -95,7 +101,7 @@ func (a *attempt) wanted() bool {
 	return a.result == "" && a.owner == a.controller
 }
 
-func (a *attempt) begin(deadline time.Duration) {
+func (a *attempt) begin() {
 	switch before := a.read(); {
 	case before == "":
 		a.end(v1alpha1.AttemptUnreachable)
@@ -107,38 +113,48 @@ func (a *attempt) begin(deadline time.Duration) {
 		a.end(v1alpha1.AttemptNotSent)
 		return
 	}
-	if a.sent = true; a.Jobs > 0 {
-		deadline = a.Now + attemptTimeout // Its timer starts now.
-	}
+	a.sent = true
 	lag := time.Duration(0)
 	if a.Now < a.slowUntil && a.Action == v1alpha1.PowerOff {
-		// A command takes effect within its attempt's time, or never. Two ticks allow for the clocks.
-		lag = a.Between(0, max(0, deadline-a.Now-2*tick))
+		// A command takes effect within the attempt's timeout of being sent, or never. Two ticks allow for the clocks.
+		lag = a.Between(0, attemptTimeout-2*tick)
 	}
 	if lag == 0 && a.Now >= a.deafUntil {
 		a.takeEffect()
 	} else if a.Now >= a.deafUntil {
 		a.after(lag, a.takeEffect)
 	}
-	a.after(tick, func() {
-		if a.read() == a.Action && lag == 0 {
-			a.finish(v1alpha1.AttemptConfirmed)
-		}
-		a.end(v1alpha1.AttemptFailed)
-	})
+	delete(a.owner.readings, a.outlet)
+	a.after(tick, a.confirm)
+}
+
+// confirm reads until the attempt is over. Like a real shell, it cannot tell which command had the effect that it sees.
+func (a *attempt) confirm() {
+	switch {
+	case a.result != "":
+	case a.read() != a.Action:
+		a.after(tick, a.confirm)
+	default:
+		a.misled = a.target.state == off && !a.target.switchedOff
+		a.finish(v1alpha1.AttemptConfirmed)
+	}
 }
 
 func (a *attempt) finish(result v1alpha1.AttemptResult) {
 	a.end(result)
-	a.owner.readings[a.outlet] = reading{a.Action, a.Now}
+	a.owner.readings[a.outlet] = reading{power: a.Action, at: a.Now}
 }
 
 func (a *attempt) takeEffect() {
 	a.Note(a.device+" "+string(a.Action), a.name)
 	record := a.recordNamed(a.record)
 	restored := slices.ContainsFunc(record.Status.Attempts[a.index:], func(later v1alpha1.Attempt) bool { return later.Action == v1alpha1.PowerOn })
-	if a.Action == v1alpha1.PowerOff && (fence.Closed(record) || restored) {
+	// Nothing can tell a lone command's effect from a power loss at the same moment, which is a stated limit.
+	if a.Action == v1alpha1.PowerOff && (fence.Closed(record) || restored) && !a.misled {
 		a.Fail(NoLateCommand, "attempt %d of %s switched %s off when the record was %s", a.index, a.record, a.device, record.Status.Phase)
 	}
-	a.set(a.Action == v1alpha1.PowerOn)
+	hadPower := a.target.state != off
+	if a.set(a.Action == v1alpha1.PowerOn); hadPower && a.target.state == off {
+		a.target.switchedOff, a.cutAnother = true, a.target != a.machine
+	}
 }

@@ -1,6 +1,7 @@
 package fencing
 
 import (
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,13 +15,15 @@ type fault struct {
 	name string
 	// silences says that it leaves a machine that can write unheard.
 	silences bool
-	strike   func(o *outlet, until time.Duration)
+	// hidesWiring says that it could keep a wrong outlet from being found out before it is used again.
+	hidesWiring bool
+	strike      func(o *outlet, until time.Duration)
 }
 
 var faults = []fault{
-	{"partition", true, func(o *outlet, until time.Duration) { o.cutUntil = until }},
-	{"kubelet cut off", true, func(o *outlet, until time.Duration) { o.kubeletCutUntil = until }},
-	{"hang", true, func(o *outlet, until time.Duration) {
+	{"partition", true, true, func(o *outlet, until time.Duration) { o.cutUntil = until }},
+	{"kubelet cut off", true, true, func(o *outlet, until time.Duration) { o.kubeletCutUntil = until }},
+	{"hang", true, true, func(o *outlet, until time.Duration) {
 		if boot := o.boots; o.state == running {
 			if o.state = hung; o.Chance(2) {
 				o.after(until-o.Now, func() {
@@ -31,9 +34,9 @@ var faults = []fault{
 			}
 		}
 	}},
-	{"kernel crash", false, func(o *outlet, until time.Duration) {
+	{"kernel crash", false, true, func(o *outlet, until time.Duration) {
 		if boot := o.boots; o.state == running {
-			if o.state, o.runs = dumping, nil; o.Chance(2) {
+			if o.state, o.runs, o.lateRuns = dumping, nil, false; o.Chance(2) {
 				o.after(until-o.Now, func() {
 					if o.state == dumping && o.boots == boot {
 						o.restart()
@@ -42,35 +45,36 @@ var faults = []fault{
 			}
 		}
 	}},
-	{"power loss", false, func(o *outlet, _ time.Duration) { o.setPower(false) }},
-	{"power button", false, func(o *outlet, _ time.Duration) {
+	{"power loss", false, true, func(o *outlet, _ time.Duration) { o.setPower(false) }},
+	{"power button", false, false, func(o *outlet, _ time.Duration) {
 		// Tenure cannot know of a boot that it never hears, which then runs nothing.
 		o.setPower(true)
 	}},
-	{"unhealthy condition", false, func(o *outlet, _ time.Duration) { o.deadlocked = !o.deadlocked }},
-	{"device unreachable", false, func(o *outlet, until time.Duration) { o.unreachableUntil = until }},
-	{"device ignores commands", false, func(o *outlet, until time.Duration) { o.deafUntil = until }},
-	{"device acts late", false, func(o *outlet, until time.Duration) { o.slowUntil = until + faultsEnd/2 }},
-	{"API outage", false, func(o *outlet, until time.Duration) { o.outageUntil = max(o.outageUntil, (o.Now+until)/2) }},
-	{"pause", false, func(o *outlet, until time.Duration) { o.pausedUntil = (o.Now + until) / 2 }},
-	{"controller crash", false, func(o *outlet, _ time.Duration) {
+	{"witness frozen", true, false, func(o *outlet, until time.Duration) { o.frozenUntil = until }},
+	{"unhealthy condition", false, false, func(o *outlet, _ time.Duration) { o.deadlocked = !o.deadlocked }},
+	{"device unreachable", false, false, func(o *outlet, until time.Duration) { o.unreachableUntil = until }},
+	{"device ignores commands", false, false, func(o *outlet, until time.Duration) { o.deafUntil = until }},
+	{"device acts late", false, false, func(o *outlet, until time.Duration) { o.slowUntil = until + faultsEnd/2 }},
+	{"API outage", false, false, func(o *outlet, until time.Duration) { o.outageUntil = max(o.outageUntil, (o.Now+until)/2) }},
+	{"pause", false, false, func(o *outlet, until time.Duration) { o.pausedUntil = (o.Now + until) / 2 }},
+	{"controller crash", false, false, func(o *outlet, _ time.Duration) {
 		if o.controller != nil && o.Chance(2) {
 			o.controller.doomed = true
 		} else {
 			o.crashController()
 		}
 	}},
-	{"stale watch", false, func(o *outlet, until time.Duration) {
+	{"stale watch", false, false, func(o *outlet, until time.Duration) {
 		if o.controller != nil && len(o.controller.cached) > 0 {
 			o.controller.staleUntil = (o.Now + until) / 2
 		}
 	}},
-	{"fence by hand", false, func(o *outlet, _ time.Duration) {
+	{"fence by hand", false, false, func(o *outlet, _ time.Duration) {
 		if o.node != nil && fence.Open(o.records, o.name) == nil {
 			o.createRecord(v1alpha1.NodeFenceSpec{NodeName: o.name, NodeUID: o.node.UID, BootID: o.node.Status.NodeInfo.BootID, Trigger: v1alpha1.TriggerManual})
 		}
 	}},
-	{"record deleted or recovery asked", false, func(o *outlet, _ time.Duration) {
+	{"record deleted or recovery asked", false, true, func(o *outlet, _ time.Duration) {
 		if record := fence.Open(o.records, o.name); record != nil && o.Chance(2) {
 			record.DeletionTimestamp = &metav1.Time{}
 		} else if record != nil {
@@ -95,7 +99,7 @@ func (w *world) inflict() {
 	if w.Chance(5) {
 		f = faults[w.IntN(4)]
 	}
-	if until := w.Now + w.Between(0, 40*time.Second); !f.silences || !w.liars {
+	if until := w.Now + w.Between(0, 40*time.Second); (!f.silences || !w.liars) && (!f.hidesWiring || !w.miswired) {
 		w.Note(f.name, m.name, o.device, until)
 		f.strike(o, until)
 	}
@@ -107,6 +111,14 @@ func (w *world) operate() {
 		return
 	}
 	w.liars = false
+	for _, record := range w.records {
+		if fence.Closed(record) && fence.CastsDoubt(record) && !w.miswired {
+			record.DeletionTimestamp = &metav1.Time{}
+		}
+	}
+	if !slices.ContainsFunc(w.records, func(r *v1alpha1.NodeFence) bool { return !fence.Closed(r) }) {
+		w.mendWiring()
+	}
 	for _, m := range w.machines {
 		for _, o := range m.outlets {
 			o.claimsOff = false
@@ -123,13 +135,21 @@ func (w *world) operate() {
 			m.setPower(false)
 			record.Spec.ConfirmedOffBy = "operator"
 		case alert != nil && (alert.Reason == "StillIsolated" || alert.Reason == "RecoveryOverdue" || alert.Reason == "NotPoweredOn"),
-			brake != nil && (brake.Reason == fence.BrakeStorm || brake.Reason == fence.BrakeIdle):
+			brake != nil && slices.Contains([]string{fence.BrakeStorm, fence.BrakeIdle, fence.BrakeQuorum, fence.BrakeHalfOff}, brake.Reason):
 			w.Note("operator restarts", m.name)
 			m.restart()
+			w.wiringHidden = true
 		case alert != nil || status.Phase == v1alpha1.PhaseOff:
 			w.Note("operator recovers", m.name)
 			record.Spec.Recover++
 		}
+	}
+}
+
+func (w *world) mendWiring() {
+	w.miswired = false
+	for _, m := range w.machines {
+		m.outlets[bmc].target = m
 	}
 }
 

@@ -34,8 +34,16 @@ type machine struct {
 	deadlocked bool
 	portOn     bool
 	outlets    map[string]*outlet
-	// Until each of these, it is cut off from the API server; its kubelet alone is.
-	cutUntil, kubeletCutUntil time.Duration
+	// interval is its kubelet's, whatever the Lease says.
+	interval time.Duration
+	// Until each of these, it is cut off from the API server; its kubelet alone is; its witness is frozen.
+	cutUntil, kubeletCutUntil, frozenUntil time.Duration
+	// wasOff is when it last had no power.
+	wasOff time.Duration
+	// switchedOff says that it has no power because of a command.
+	switchedOff bool
+	// wrongOffFor is how long its halted fence has left another machine off.
+	wrongOffFor time.Duration
 	// runs is the pod that this boot has started and not stopped.
 	runs *corev1.Pod
 
@@ -44,6 +52,11 @@ type machine struct {
 	pod      *corev1.Pod
 	class    string
 	attached bool
+	// late is a pod that tolerates every taint, and was bound after a release. Its storage is never cut.
+	late *corev1.Pod
+	// lateRuns says that this boot has started that pod, and exposed for how long Kubernetes could have deleted it.
+	lateRuns bool
+	exposed  time.Duration
 	// noticed is when it last sent a kdump notice.
 	noticed time.Duration
 }
@@ -59,7 +72,14 @@ type stored struct {
 func (w *world) newMachine(name string) *machine {
 	m := &machine{world: w, name: name, state: running, portOn: true, hasWitness: !w.Chance(3), outlets: map[string]*outlet{}}
 	for _, device := range []string{bmc, pdu, san} {
-		m.outlets[device] = &outlet{machine: m, device: device}
+		m.outlets[device] = &outlet{machine: m, target: m, device: device}
+	}
+	if m.interval = kubeletDuration / 4; w.Chance(4) {
+		// The standbys have watched this kubelet from before the history begins.
+		m.interval *= 3
+		for _, renewed := range []time.Duration{-2 * m.interval, -m.interval} {
+			w.cadences[m] = w.cadences[m].Next(fence.Pulse{Kubelet: fence.Beat{Renewed: epoch.Add(renewed)}})
+		}
 	}
 	m.register()
 	return m
@@ -67,7 +87,9 @@ func (w *world) newMachine(name string) *machine {
 
 func (m *machine) register() {
 	m.node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.name, UID: types.UID(fmt.Sprint(m.name, "@", m.Now))}}
-	m.kubelet = -kubeletDuration
+	if m.kubelet = min(m.kubelet, m.Now-m.interval); m.etcd {
+		m.node.Labels = map[string]string{"node-role.kubernetes.io/etcd": "true"}
+	}
 	m.report()
 }
 
@@ -82,9 +104,9 @@ func (m *machine) writes() bool {
 
 func (m *machine) setPower(on bool) {
 	if !on {
-		m.state, m.runs = off, nil
+		m.state, m.runs, m.lateRuns = off, nil, false
 	} else if m.state == off {
-		m.state, m.deadlocked = booting, false
+		m.state, m.deadlocked, m.switchedOff = booting, false, false
 		m.boots++
 		boot := m.boots
 		m.after(m.Between(time.Second, 8*time.Second), func() {
@@ -109,10 +131,13 @@ func (m *machine) run() {
 	if m.runs != nil && m.runs != m.pod && m.writes() {
 		m.Fail(OneWriter, "%s still writes, though its pod was deleted", m.name)
 	}
+	if m.state == off || m.outlets[bmc].claimsOff || m.outlets[pdu].claimsOff {
+		m.wasOff = m.Now
+	}
 	if m.state == dumping && m.Now-m.noticed >= 2*time.Second {
 		m.noticed = m.Now
 	}
-	if m.online() && m.hasWitness && m.Now-m.witness >= witnessInterval {
+	if m.online() && m.hasWitness && m.Now >= m.frozenUntil && m.Now-m.witness >= witnessInterval {
 		m.witness = m.Now
 	}
 	if !m.connected() {
@@ -121,7 +146,7 @@ func (m *machine) run() {
 	if m.node == nil {
 		m.register()
 	}
-	if m.Now-m.kubelet >= kubeletDuration/4 {
+	if m.Now-m.kubelet >= m.interval {
 		m.kubelet = m.Now
 	}
 	if m.node.Status.NodeInfo.BootID != m.bootID() || m.deadlocked != (len(m.node.Status.Conditions) > 1) {
@@ -131,7 +156,12 @@ func (m *machine) run() {
 	if m.pod == nil && fence.MarksOf(m.node) == (fence.Marks{}) {
 		m.schedule()
 	}
-	m.runs = m.pod
+	if m.late != nil && (m.late.DeletionTimestamp != nil || fence.MarksOf(m.node) == fence.Marks{}) {
+		m.late = nil
+	} else if m.late == nil && m.pod == nil && fence.MarksOf(m.node).OutOfService != "" && m.Now < faultsEnd && !m.liars && !m.miswired && m.Chance(4) {
+		m.bindLatePod()
+	}
+	m.runs, m.lateRuns = m.pod, m.late != nil
 }
 
 func (m *machine) schedule() {
@@ -144,10 +174,21 @@ func (m *machine) schedule() {
 	}}
 }
 
+// bindLatePod also has the machine cut off once the pod runs, and someone delete the pod.
+func (m *machine) bindLatePod() {
+	m.Note("late pod", m.name)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "late", UID: "late"}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
+	m.late, m.cutUntil = pod, m.Now+m.Between(time.Second, 20*time.Second)
+	m.after(m.Between(0, 2*time.Second), func() { pod.DeletionTimestamp = &metav1.Time{} })
+}
+
 func (m *machine) workload() *fence.Workload {
 	workload := &fence.Workload{Volumes: []fence.Volume{}}
 	if m.pod != nil {
 		workload.Pods, workload.Volumes = []*corev1.Pod{m.pod}, []fence.Volume{{Name: "data", Class: m.class, Pod: m.pod.UID}}
+	}
+	if m.late != nil {
+		workload.Pods, workload.Volumes = append(workload.Pods, m.late), append(workload.Volumes, fence.Volume{Name: "share", Class: "nfs", Pod: m.late.UID})
 	}
 	if m.attached {
 		workload.Attachments = []string{"data"}

@@ -23,6 +23,8 @@ const (
 	OnlyTheDead    = "no live node is cut unasked"
 	Brakes         = "nothing is cut while a brake holds"
 	Departed       = "power returns only after the work has left"
+	WrongOutlet    = "a wrong outlet costs one machine one power cycle"
+	Quorum         = "no quorum is broken"
 	Progress       = "every node is back once the faults have healed"
 )
 
@@ -33,6 +35,7 @@ const (
 	// These are about a fifth of the defaults.
 	kubeletDuration, witnessInterval = 8 * time.Second, time.Second
 	attemptTimeout                   = 8 * time.Second
+	conditionTime                    = 3 * time.Second
 	machines, mostSuspects           = 3, 1
 	cutClass                         = "fibre"
 )
@@ -50,6 +53,15 @@ type world struct {
 	// liars says that power outlets read off once they are told to, and switch nothing. Nothing could tell that from
 	// a fence if the node were cut off too, which is a stated limit, so in such a history none is.
 	liars bool
+	// miswired says that each machine's BMC outlet switches the next machine. For the same reason, no machine in such a
+	// history is cut off or dies by itself.
+	miswired bool
+	// wiringHidden says that the operator has restarted a machine, which can pass for the effect of its outlet.
+	wiringHidden bool
+	// etcd says that the machines are the members of one.
+	etcd bool
+	// cadences are what the standbys have seen, and so outlast a controller.
+	cadences map[*machine]fence.Cadence
 
 	// Until each of these, the API server is down; fencing is paused; no controller leads.
 	outageUntil, pausedUntil, leaderlessUntil time.Duration
@@ -78,13 +90,16 @@ func (w *world) choosePolicy() {
 		Attempts:       v1alpha1.Attempts{Timeout: &metav1.Duration{Duration: attemptTimeout}, Backoff: seconds(1), Limit: 2},
 		ReleaseTimeout: seconds(10), StableFor: seconds(1), RecoveryTimeout: seconds(30),
 		AfterRelease:        []v1alpha1.AfterRelease{v1alpha1.AfterReleasePowerOn, v1alpha1.AfterReleasePowerOn, v1alpha1.AfterReleaseStayOff, v1alpha1.AfterReleaseDeleteNode}[w.IntN(4)],
-		UnhealthyConditions: []v1alpha1.UnhealthyCondition{{Type: deadlock, Status: metav1.ConditionTrue, For: *seconds(3)}},
+		UnhealthyConditions: []v1alpha1.UnhealthyCondition{{Type: deadlock, Status: metav1.ConditionTrue, For: metav1.Duration{Duration: conditionTime}}},
 	}
-	if w.Chance(2) && !w.liars {
+	if w.Chance(2) && !w.liars && !w.miswired {
 		spec.Isolate = &v1alpha1.Isolate{Devices: []string{san}, ReleaseClasses: []string{cutClass}, PowerAfter: &metav1.Duration{Duration: w.Between(0, 20*time.Second)}}
 		if w.Chance(4) {
 			spec.Power = nil
 		}
+	}
+	if w.Chance(3) {
+		spec.MaxConcurrent = machines
 	}
 	if w.Chance(3) {
 		spec.Kdump = &v1alpha1.Kdump{Wait: seconds(4), Timeout: seconds(15)}
@@ -94,10 +109,16 @@ func (w *world) choosePolicy() {
 
 // Play is a [sim.World].
 func Play(h *sim.History) {
-	w := &world{History: h, jobs: h.Chance(3), liars: h.Chance(8)}
+	w := &world{History: h, jobs: h.Chance(3), liars: h.Chance(8), etcd: h.Chance(4), cadences: map[*machine]fence.Cadence{}}
+	w.miswired = !w.liars && h.Chance(8)
 	w.choosePolicy()
 	for i := range machines {
 		w.machines = append(w.machines, w.newMachine(fmt.Sprint("node", i+1)))
+	}
+	for i, m := range w.machines {
+		if w.miswired {
+			m.outlets[bmc].target = w.machines[(i+1)%machines]
+		}
 	}
 	for ; !h.Failed() && !w.settled(); h.Now += tick {
 		if h.Now > faultsEnd+patience {
@@ -121,6 +142,7 @@ func Play(h *sim.History) {
 			m.run()
 		}
 		w.control()
+		w.judgeWaits()
 	}
 }
 
