@@ -5,13 +5,6 @@ import (
 	"os"
 
 	"github.com/tenure/tenure/internal/cli"
-	"github.com/tenure/tenure/internal/supervise"
 )
 
-func main() {
-	if supervise.IsKeeper() {
-		supervise.Keep()
-		return
-	}
-	os.Exit(cli.Main())
-}
+func main() { os.Exit(cli.Main()) }

@@ -155,6 +155,7 @@ func (r *runCommand) runTerm(ctx context.Context, supervisor *supervise.Supervis
 			"TENURE_TOKEN=" + strconv.FormatInt(term.Token(), 10), "TENURE_IDENTITY=" + identity, "TENURE_LEASE=" + r.config.Name,
 		},
 		KillAt: func() time.Time { return term.StopBy().Add(-lead) },
+		Leeway: lead,
 		Grace:  r.config.LeaseDuration - r.config.RenewDeadline,
 		StopSignal: func() os.Signal {
 			received := signalled{syscall.SIGTERM}

@@ -3,22 +3,16 @@ package device
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/tenure/tenure/api/v1alpha1"
-	"github.com/tenure/tenure/internal/tether"
+	"github.com/tenure/tenure/internal/supervise"
 )
 
 const (
@@ -57,10 +51,11 @@ func (a agent) Read(ctx context.Context, _ string) (v1alpha1.Power, error) {
 	switch {
 	case err != nil:
 		return "", err
+	case result.stdoutCut: // The part that was dropped could say anything.
 	case result.code == 0 && !saysOff.Match(result.stdout):
 		return v1alpha1.PowerOn, nil
 	// An interpreter that fails exits with 2 as well, but not without complaining.
-	case result.code == exitOff && !saysOn.Match(result.stdout) && (saysOff.Match(result.stdout) || len(result.stderr) == 0):
+	case result.code == exitOff && !saysOn.Match(result.stdout) && (saysOff.Match(result.stdout) || !result.complained()):
 		return v1alpha1.PowerOff, nil
 	}
 	return "", result.failure()
@@ -91,63 +86,35 @@ func (a agent) input(action string) string {
 type result struct {
 	code           int
 	stdout, stderr []byte
+	// stdoutCut and stderrCut say that the agent wrote more than was kept.
+	stdoutCut, stderrCut bool
 }
+
+func (r result) complained() bool { return len(r.stderr) > 0 || r.stderrCut }
 
 // run returns when the agent and all that it started are gone.
 func (a agent) run(ctx context.Context, action string) (result, error) {
-	// The parent-death signal follows the thread.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
 	var stdout, stderr bounded
-	cmd := exec.CommandContext(ctx, a.path) //nolint:gosec // findAgent admits only a plain name in the agents' folder.
-	cmd.Env = environment(filepath.Base(a.path))
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 100*time.Millisecond
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	tether.Child(cmd.SysProcAttr)
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	stdin, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return result{}, fmt.Errorf("cannot start the agent: %w", err)
-	}
-
-	// The agent learns its outlet only once it is sure to die with this process.
-	fire, tetherErr := tether.Group(cmd.Process.Pid)
-	if tetherErr == nil {
-		_, _ = io.WriteString(stdin, a.input(action)) // An agent that has exited explains itself by its code.
-		_ = stdin.Close()
-	} else {
-		_ = cmd.Cancel()
-	}
-	_ = cmd.Wait() // The result is in ProcessState.
-	_ = cmd.Cancel()
-	if tetherErr != nil {
-		return result{}, fmt.Errorf("cannot tie the agent's life to the controller's: %w", tetherErr)
-	}
-	fire()
-	go reapGroup(cmd.Process.Pid)
-
-	if ctx.Err() != nil {
+	code, err := supervise.Command{
+		Path: a.path, Env: environment(filepath.Base(a.path)), Input: a.input(action), Stdout: &stdout, Stderr: &stderr,
+	}.Run(ctx)
+	switch {
+	case err == nil:
+		return result{code, stdout.buffer.Bytes(), stderr.buffer.Bytes(), stdout.full, stderr.full}, nil
+	case ctx.Err() != nil:
 		return result{}, fmt.Errorf("the agent was stopped before it finished %s: %w", action, context.Cause(ctx))
-	}
-	return result{cmd.ProcessState.ExitCode(), stdout.buffer.Bytes(), stderr.buffer.Bytes()}, nil
-}
-
-// reapGroup collects what an agent left behind, which falls to the controller when it is PID 1.
-func reapGroup(group int) {
-	for os.Getpid() == 1 {
-		if _, err := syscall.Wait4(-group, nil, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
-			return
-		}
+	default:
+		return result{}, fmt.Errorf("cannot run the agent: %w", err)
 	}
 }
 
 // failure has all of the output, which is cut only after the secrets have been taken out.
 func (r result) failure() error {
-	return fmt.Errorf("the agent exited with %d:\n%s\n%s", r.code, r.stdout, r.stderr)
+	var cut string
+	if r.stdoutCut || r.stderrCut {
+		cut = fmt.Sprintf(", and only the first %d KiB of its output were read", longestOutput>>10)
+	}
+	return fmt.Errorf("the agent exited with %d%s:\n%s\n%s", r.code, cut, r.stdout, r.stderr)
 }
 
 // bounded keeps whole lines up to a limit, and drops the rest.

@@ -3,43 +3,111 @@ package supervise
 import (
 	"context"
 	"errors"
+	"fmt"
+	"iter"
 	"os"
 	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
 	"syscall"
 	"time"
 
-	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
-type child struct {
-	pid, group int
-	zombie     bool
+func adoptOrphans() error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("cannot adopt the program's orphans, which this sandbox forbids: %w", err)
+	}
+	return nil
 }
 
 // signalGroup spares this process's own group. To the kernel, group 1 would mean every process.
-func (c child) signalGroup(signal syscall.Signal) {
-	if c.group > 1 && c.group != syscall.Getpgrp() {
-		_ = syscall.Kill(-c.group, signal)
+func signalGroup(group int, signal syscall.Signal) {
+	if group > 1 && group != syscall.Getpgrp() {
+		_ = syscall.Kill(-group, signal)
 	}
 }
 
-// children lists this process's own. Their ids cannot be reused until it reaps them.
-func children() []child {
-	processes, _ := procfs.AllProcs() // New has seen that /proc is there.
-	var found []child
-	for _, process := range processes {
-		if stat, err := process.Stat(); err == nil && stat.PPID == os.Getpid() {
-			found = append(found, child{pid: stat.PID, group: stat.PGRP, zombie: stat.State == "Z"})
+// kernelListsChildren is false on a kernel that was built without CONFIG_PROC_CHILDREN.
+var kernelListsChildren = sync.OnceValue(func() bool {
+	_, err := os.Stat(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()))
+	return err == nil
+})
+
+// children yields this process's own, whose ids cannot be reused until it reaps them. Each comes microseconds after
+// it was found, so that a signal reaches even a process that lives for only a millisecond before it forks and exits.
+func children() iter.Seq[int] {
+	if kernelListsChildren() {
+		return childrenOf(os.Getpid())
+	}
+	return func(yield func(int) bool) {
+		// The newest processes are usually listed last.
+		for _, pid := range slices.Backward(numbersIn("/proc")) {
+			if _, own := peek(pid); own && !yield(pid) {
+				return
+			}
 		}
 	}
-	return found
 }
 
-// killChildren kills one generation, with its process groups. The next is then adopted.
+// childrenOf yields nothing where the kernel does not list children.
+func childrenOf(pid int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for _, thread := range numbersIn(fmt.Sprintf("/proc/%d/task", pid)) {
+			list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", pid, thread)) // The thread may have ended.
+			for _, field := range slices.Backward(strings.Fields(string(list))) {
+				if child, err := strconv.Atoi(field); err == nil && child > 1 && !yield(child) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// numbersIn returns the entries of a folder in /proc that are processes or threads.
+func numbersIn(folder string) (numbers []int) {
+	dir, err := os.Open(folder) //nolint:gosec // It is a folder in /proc.
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0) // A process that has ended has no entries.
+	for _, name := range names {
+		if number, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
+// peek reports, without reaping it, whether the process has exited and whether it is a child of this one.
+func peek(pid int) (exited, own bool) {
+	var info unix.Siginfo
+	err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil)
+	return info.Signo != 0, err == nil
+}
+
+// killChildren kills every descendant that it finds. One that it misses is adopted, and found by the next call.
 func killChildren() {
-	for _, child := range children() {
-		_ = syscall.Kill(child.pid, syscall.SIGKILL)
-		child.signalGroup(syscall.SIGKILL)
+	for child := range children() {
+		killTree(child)
+	}
+}
+
+// killTree kills the parent first, which can then neither fork nor reap. So its list of children is final, and their
+// ids stay theirs.
+func killTree(pid int) {
+	if syscall.Kill(pid, syscall.SIGKILL) != nil {
+		return
+	}
+	if group, err := syscall.Getpgid(pid); err == nil {
+		signalGroup(group, syscall.SIGKILL)
+	}
+	for child := range childrenOf(pid) {
+		killTree(child)
 	}
 }
 
@@ -47,7 +115,11 @@ func killChildren() {
 func killDescendants() {
 	for {
 		killChildren()
-		if _, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); errors.Is(err, syscall.ECHILD) {
+		pid, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+		for pid > 0 {
+			pid, err = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+		}
+		if errors.Is(err, syscall.ECHILD) {
 			return
 		}
 		time.Sleep(time.Millisecond)
@@ -68,12 +140,13 @@ func reapOrphans() (stop func()) {
 				return
 			case <-childExited:
 			}
-			found := children()
+			zombies := slices.DeleteFunc(slices.Collect(children()), func(pid int) bool {
+				exited, _ := peek(pid)
+				return !exited
+			})
 			time.Sleep(time.Second)
-			for _, child := range found {
-				if child.zombie {
-					_, _ = syscall.Wait4(child.pid, nil, syscall.WNOHANG, nil)
-				}
+			for _, pid := range zombies {
+				_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil)
 			}
 		}
 	}()

@@ -3,21 +3,29 @@
 // The supervisor is the process that holds the election, and it can be killed or stopped. So the
 // program's parent is a second process, the keeper, which knows only a deadline and a pipe. The keeper
 // kills the program, and all that it started, when the deadline passes or the pipe closes. If the
-// keeper is killed too, the kernel kills the program's process group.
+// keeper is killed too, the kernel kills the program's process group. The kernel also keeps the deadline for a keeper
+// that is stopped or frozen.
+//
+// A [Supervisor] runs a program once for each term. A [Command] runs a fence agent once, under a keeper of its own.
 //
 // It works on Linux only.
 package supervise
 
 import (
+	"io"
 	"os"
 	"time"
 )
 
-// keeperName, as the first word of the command line, makes this binary a keeper.
-const keeperName = "tenure-keeper"
-
-// IsKeeper reports whether main must call Keep and do nothing else.
-func IsKeeper() bool { return len(os.Args) > 1 && os.Args[0] == keeperName }
+// Command is a program that is run once, with no arguments.
+type Command struct {
+	Path string
+	// Env is the whole environment.
+	Env []string
+	// Input is written only when the program is sure to die with this process.
+	Input          string
+	Stdout, Stderr io.Writer
+}
 
 // Term is one run of the program.
 type Term struct {
@@ -25,6 +33,8 @@ type Term struct {
 	Env []string
 	// KillAt says when the program must be killed. It is asked again all the time.
 	KillAt func() time.Time
+	// Leeway is how long after KillAt the kernel kills the program, if the keeper has not.
+	Leeway time.Duration
 	// StopSignal is asked once, when the context ends, for what to send to the process group.
 	StopSignal func() os.Signal
 	// Grace is how long what the program leaves behind has to stop, when it exits of its own accord.

@@ -17,11 +17,24 @@ import (
 	"github.com/tenure/tenure/internal/tether"
 )
 
-// Keep is the keeper's whole life. It returns when the supervisor has gone, and the program too.
-func Keep() {
+// keeperName, as the first word of the command line, makes this binary a keeper.
+const keeperName = "tenure-keeper"
+
+// A keeper is the running binary, started again. Taking over here and not in main makes that work for every binary
+// that links this package, tests included, and spares the keeper the start-up of the packages that come later.
+func init() {
+	if len(os.Args) > 1 && os.Args[0] == keeperName {
+		keep()
+		unix.Exit(0) // In a test binary, os.Exit would wait for the race detector and write to the program's output.
+	}
+}
+
+// keep is the keeper's whole life. It returns when the supervisor has gone, and the program too.
+func keep() {
 	// The program's parent-death signal follows the thread that started it.
 	runtime.LockOSThread()
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // The supervisor has shown that it is allowed.
+	alarm, alarmErr := newAlarm()
+	unfit := errors.Join(adoptOrphans(), alarmErr)
 	syscall.CloseOnExec(ordersFD)
 	syscall.CloseOnExec(reportsFD)
 	// A service manager signals every process. These are caught, for the program would inherit "ignore".
@@ -35,18 +48,25 @@ func Keep() {
 		if o.Start == nil {
 			continue // It was meant for a program that has since ended.
 		}
-		p := program{killAt: o.KillAt, grace: o.Start.Grace, leftoversBy: clock.Never}
-		var r report
-		if err := p.run(o.Start.Env, orders, childExited); err != nil {
+		p := program{start: *o.Start, alarm: alarm, reports: reports, killAt: o.KillAt, leftoversBy: clock.Never}
+		err := unfit
+		if err == nil {
+			err = p.run(orders, childExited)
+		}
+		r := report{Exit: p.exit}
+		if err != nil {
 			r.Error = err.Error()
 		}
-		r.Exit = p.exit
 		_ = reports.Encode(r) // If the supervisor has gone, so have its orders.
 	}
 }
 
 // program is one run, from the start until the last descendant has gone.
 type program struct {
+	start
+	alarm   alarm
+	reports *gob.Encoder
+
 	// pid is also the id of the process group.
 	pid    int
 	reaped bool
@@ -55,14 +75,15 @@ type program struct {
 	exit      Exit
 
 	killAt, leftoversBy clock.Instant
-	grace               time.Duration
 }
 
-func (p *program) run(env []string, orders <-chan order, childExited <-chan os.Signal) error {
+func (p *program) run(orders <-chan order, childExited <-chan os.Signal) error {
 	if clock.Now() >= p.killAt {
 		return errors.New("the term was over before the program could start")
 	}
-	if err := p.start(env); err != nil {
+	p.alarm.set(p.killAt, p.Leeway)
+	defer p.alarm.clear()
+	if err := p.launch(); err != nil {
 		return err
 	}
 	// This covers the supervisor and the keeper being killed together.
@@ -72,6 +93,9 @@ func (p *program) run(env []string, orders <-chan order, childExited <-chan os.S
 		return fmt.Errorf("cannot tie the program's life to its keeper's: %w", err)
 	}
 	defer fire()
+	if p.Announce {
+		_ = p.reports.Encode(report{Started: p.pid}) // If the supervisor has gone, so have its orders.
+	}
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -98,9 +122,9 @@ func (p *program) run(env []string, orders <-chan order, childExited <-chan os.S
 	}
 }
 
-func (p *program) start(env []string) error {
+func (p *program) launch() error {
 	cmd := exec.Command(os.Args[1], os.Args[2:]...) //nolint:gosec // Running the user's command is the job.
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), os.Stdin, os.Stdout, os.Stderr
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(os.Environ(), p.Env...), os.Stdin, os.Stdout, os.Stderr
 	// With a session of its own the program can still read a terminal, which a background group cannot.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
@@ -114,6 +138,7 @@ func (p *program) start(env []string) error {
 func (p *program) obey(o order) {
 	if o.KillAt != 0 {
 		p.killAt = o.KillAt
+		p.alarm.set(p.killAt, p.Leeway)
 	}
 	if o.Forward != 0 && !p.reaped {
 		_ = syscall.Kill(p.pid, o.Forward)
@@ -152,13 +177,16 @@ func (p *program) reap() (allGone bool) {
 // command drains, so after a stop they keep the program's deadline and get no second SIGTERM.
 func (p *program) stopLeftovers() {
 	if p.stoppedBy == 0 {
-		p.leftoversBy = clock.Now().Add(p.grace)
+		p.leftoversBy = clock.Now().Add(p.Grace)
+		if p.Grace == 0 {
+			return // They are killed at once, and get no signal that they could act on.
+		}
 	}
 	told := map[int]bool{p.pid: p.stoppedBy == syscall.SIGTERM}
-	for _, child := range children() {
-		if !told[child.group] {
-			told[child.group] = true
-			child.signalGroup(syscall.SIGTERM)
+	for child := range children() {
+		if group, err := syscall.Getpgid(child); err == nil && !told[group] {
+			told[group] = true
+			signalGroup(group, syscall.SIGTERM)
 		}
 	}
 }
@@ -171,6 +199,8 @@ func (p *program) kill() {
 	if !p.reaped {
 		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
 	}
+	// The group is dealt with. From here on, killing the keeper would only spare the descendants that left the group.
+	p.alarm.clear()
 	for killChildren(); !p.reap(); killChildren() {
 		time.Sleep(time.Millisecond)
 	}

@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"encoding/gob"
+	"errors"
 	"io"
 	"syscall"
 	"time"
@@ -27,19 +28,36 @@ type order struct {
 type start struct {
 	Env   []string
 	Grace time.Duration
+	// Leeway is how long after KillAt the kernel kills a keeper that has not acted.
+	Leeway time.Duration
+	// Announce asks for a report as soon as the program runs.
+	Announce bool
 }
 
 // report answers a start, once nothing of the program is left.
 type report struct {
 	Exit
 	Error string
+	// Started is the program's process group. Only an announcement has it, and has nothing else.
+	Started int
+}
+
+var errKeeperKilled = errors.New("the keeper process was killed, and the program with it")
+
+func (r report) err() error {
+	if r.Error == "" {
+		return nil
+	}
+	return errors.New(r.Error)
 }
 
 // decodeAll closes the channel when the other process has gone.
-func decodeAll[T any](pipe io.Reader) <-chan T {
-	messages := make(chan T, 1)
+func decodeAll[T any](pipe io.ReadCloser) <-chan T {
+	// There is room for both reports of a run, so that a reader who has given up leaves no goroutine behind.
+	messages := make(chan T, 2)
 	go func() {
 		defer close(messages)
+		defer pipe.Close()
 		for decoder := gob.NewDecoder(pipe); ; {
 			var message T
 			if decoder.Decode(&message) != nil {

@@ -2,17 +2,12 @@ package supervise
 
 import (
 	"context"
-	"encoding/gob"
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/tenure/tenure/internal/clock"
 )
@@ -28,65 +23,66 @@ func Forwarded() []os.Signal {
 // Supervisor runs one program, any number of times. It makes this process adopt and reap orphans,
 // as PID 1 must.
 type Supervisor struct {
-	keeper  *exec.Cmd
-	reports <-chan report
-	lost    chan struct{}
-	running atomic.Bool
-
-	mu         sync.Mutex
-	ordersPipe *os.File
-	orders     *gob.Encoder
+	command    []string
+	keeper     atomic.Pointer[handle]
+	running    atomic.Bool
 	stopReaper func()
+
+	// turn is held throughout a run, which alone can tell why its keeper died.
+	turn sync.Mutex
+	lost chan struct{}
 }
 
 // New starts the keeper, so that no handover has to wait for it.
 func New(command []string) (*Supervisor, error) {
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return nil, fmt.Errorf("cannot adopt the program's orphans, which this sandbox forbids: %w", err)
-	}
-	if self, err := os.Readlink("/proc/self"); err != nil || self != fmt.Sprint(os.Getpid()) {
-		return nil, errors.New("cannot find this process in /proc, and so could not follow the program's: mount /proc")
-	}
-	keeperOrders, orders, ordersErr := os.Pipe()
-	reports, keeperReports, reportsErr := os.Pipe()
-	if err := errors.Join(ordersErr, reportsErr); err != nil {
+	if err := adoptOrphans(); err != nil {
 		return nil, err
 	}
-	defer keeperOrders.Close()
-	defer keeperReports.Close()
-
-	keeper := &exec.Cmd{
-		// This path is right even after the binary has been replaced or removed.
-		Path: "/proc/self/exe", Args: append([]string{keeperName}, command...),
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: []*os.File{keeperOrders, keeperReports},
-		// Whatever stops or kills the supervisor's process group must miss the keeper.
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	s := &Supervisor{command: command, lost: make(chan struct{})}
+	if err := s.hireKeeper(); err != nil {
+		return nil, err
 	}
-	if err := keeper.Start(); err != nil {
-		return nil, fmt.Errorf("cannot start the keeper process: %w", err)
-	}
-	s := &Supervisor{
-		keeper: keeper, reports: decodeAll[report](reports), lost: make(chan struct{}),
-		ordersPipe: orders, orders: gob.NewEncoder(orders), stopReaper: reapOrphans(),
-	}
-	go func() {
-		defer close(s.lost)
-		_ = keeper.Wait() // However it ended, it is gone.
-	}()
+	s.stopReaper = reapOrphans()
 	return s, nil
 }
 
-// Lost is closed when the keeper is gone, after which nothing can be run.
+func (s *Supervisor) hireKeeper() error {
+	keeper, err := startKeeper(&exec.Cmd{Args: s.command, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+	if err != nil {
+		return err
+	}
+	s.keeper.Store(keeper)
+	go func() {
+		<-keeper.exited
+		s.turn.Lock()
+		defer s.turn.Unlock()
+		if s.keeper.Load() == keeper {
+			close(s.lost)
+		}
+	}()
+	return nil
+}
+
+// Lost is closed when the keeper is gone for good, after which nothing can be run.
 func (s *Supervisor) Lost() <-chan struct{} { return s.lost }
 
 // Run starts the program, and returns when it and all that it started are gone.
 func (s *Supervisor) Run(ctx context.Context, term Term) (Exit, error) {
-	killAt := func() clock.Instant {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	keeper := s.keeper.Load()
+	// overdue says that a deadline was ever missed by the leeway, so the kernel may have killed the keeper for that.
+	killAt, overdue := clock.Never, false
+	noteOverdue := func() { overdue = overdue || clock.Now().Add(-term.Leeway) >= killAt }
+	send := func(o order) {
+		noteOverdue()
 		// In this order, a pause between the two readings makes the deadline early and not late.
 		now := clock.Now()
-		return now.Add(time.Until(term.KillAt()))
+		killAt = now.Add(time.Until(term.KillAt()))
+		o.KillAt = killAt
+		keeper.send(o)
 	}
-	s.send(order{Start: &start{Env: term.Env, Grace: term.Grace}, KillAt: killAt()})
+	send(order{Start: &start{Env: term.Env, Grace: term.Grace, Leeway: term.Leeway}})
 	s.running.Store(true)
 	defer s.running.Store(false)
 
@@ -96,19 +92,20 @@ func (s *Supervisor) Run(ctx context.Context, term Term) (Exit, error) {
 		select {
 		case <-stop:
 			stop = nil
-			s.send(order{Stop: number(term.StopSignal()), KillAt: killAt()})
+			send(order{Stop: number(term.StopSignal())})
 		case <-refresh.C:
-			s.send(order{KillAt: killAt()})
-		case r, alive := <-s.reports:
-			if !alive {
-				<-s.lost // Only now have its children passed to this process.
-				killDescendants()
-				return Exit{}, errors.New("the keeper process was killed, and the program with it")
+			send(order{})
+		case r, alive := <-keeper.reports:
+			if alive {
+				return r.Exit, r.err()
 			}
-			if r.Error != "" {
-				return r.Exit, errors.New(r.Error)
+			<-keeper.exited // Only now have its children passed to this process.
+			killDescendants()
+			if noteOverdue(); !overdue {
+				return Exit{}, errKeeperKilled
 			}
-			return r.Exit, nil
+			// The keeper was frozen, or the machine suspended. That costs a term, and must not end the candidate.
+			return Exit{Code: 128 + int(syscall.SIGKILL), Killed: true}, s.hireKeeper()
 		}
 	}
 }
@@ -117,7 +114,7 @@ func (s *Supervisor) Run(ctx context.Context, term Term) (Exit, error) {
 func (s *Supervisor) Signal(signal os.Signal) bool {
 	running := s.running.Load()
 	if running {
-		s.send(order{Forward: number(signal)})
+		s.keeper.Load().send(order{Forward: number(signal)})
 	}
 	return running
 }
@@ -125,20 +122,13 @@ func (s *Supervisor) Signal(signal os.Signal) bool {
 // Close ends the keeper, which kills whatever still runs.
 func (s *Supervisor) Close() {
 	s.stopReaper()
-	_ = s.ordersPipe.Close()
+	keeper := s.keeper.Load()
+	keeper.dismiss()
 	select {
-	case <-s.lost:
+	case <-keeper.exited:
 	case <-time.After(time.Second):
-		_ = s.keeper.Process.Kill() // It is stopped, or waits for a process that cannot die.
+		_ = keeper.process.Kill() // It is frozen, or waits for a process that cannot die.
 	}
-}
-
-func (s *Supervisor) send(o order) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// A keeper that someone has stopped would miss its deadline.
-	_ = s.keeper.Process.Signal(syscall.SIGCONT)
-	_ = s.orders.Encode(o) // Only a dead keeper fails this, and its reports end too.
 }
 
 func number(signal os.Signal) syscall.Signal {

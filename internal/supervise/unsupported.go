@@ -28,8 +28,10 @@ func (*Supervisor) Lost() <-chan struct{} { return nil }
 // Close does nothing.
 func (*Supervisor) Close() {}
 
-// Keep does nothing.
-func Keep() {}
+// Run always fails.
+func (Command) Run(context.Context) (int, error) {
+	return 0, errors.New("only Linux can guarantee that a program dies with its parent")
+}
 
 // Forwarded is empty.
 func Forwarded() []os.Signal { return nil }

@@ -3,11 +3,8 @@ package tether
 import (
 	"errors"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/tenure/tenure/internal/clock"
 )
 
 // Child has the kernel kill the process when the thread that starts it ends. Lock that thread.
@@ -39,26 +36,4 @@ func Group(group int) (fire func(), err error) {
 		return nil, err
 	}
 	return fire, nil
-}
-
-// Deadline has the kernel kill this process at the instant, even if it is stopped or frozen then. PID 1 is immune.
-func Deadline(at clock.Instant) error {
-	// This is struct sigevent, whose zero way of notifying is a signal.
-	event := struct {
-		_      uintptr
-		signal int32
-		_      [60]byte
-	}{signal: int32(unix.SIGKILL)}
-	var timer int32
-	//nolint:gosec // x/sys has no wrapper for POSIX timers.
-	_, _, errno := unix.Syscall(unix.SYS_TIMER_CREATE, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&timer)))
-	if errno == 0 {
-		expiry := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(at))}
-		//nolint:gosec // As above.
-		_, _, errno = unix.Syscall6(unix.SYS_TIMER_SETTIME, uintptr(timer), unix.TIMER_ABSTIME, uintptr(unsafe.Pointer(&expiry)), 0, 0, 0)
-	}
-	if errno != 0 {
-		return errno
-	}
-	return nil
 }

@@ -1,0 +1,73 @@
+package supervise
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+)
+
+// handle is the other end of a keeper process.
+type handle struct {
+	process *os.Process
+	reports <-chan report
+	// exited is closed when the keeper is gone, and its output has been read.
+	exited chan struct{}
+
+	mu         sync.Mutex
+	ordersPipe *os.File
+	orders     *gob.Encoder
+}
+
+// startKeeper takes the program's command line, environment and standard files from cmd.
+func startKeeper(cmd *exec.Cmd) (*handle, error) {
+	if self, err := os.Readlink("/proc/self"); err != nil || self != fmt.Sprint(os.Getpid()) {
+		return nil, errors.New("cannot find this process in /proc, and so could not follow the program's: mount /proc")
+	}
+	keeperOrders, orders, ordersErr := os.Pipe()
+	defer keeperOrders.Close()
+	reports, keeperReports, reportsErr := os.Pipe()
+	defer keeperReports.Close()
+
+	// This path is right even after the binary has been replaced or removed.
+	cmd.Path, cmd.Args = "/proc/self/exe", append([]string{keeperName}, cmd.Args...)
+	cmd.ExtraFiles = []*os.File{keeperOrders, keeperReports}
+	// Whatever stops or kills this process's group must miss the keeper. A keeper that is stopped must still hear of its death.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGCONT}
+	err := errors.Join(ordersErr, reportsErr)
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		_, _ = orders.Close(), reports.Close()
+		return nil, fmt.Errorf("cannot start the keeper process: %w", err)
+	}
+	h := &handle{
+		process: cmd.Process, reports: decodeAll[report](reports), exited: make(chan struct{}),
+		ordersPipe: orders, orders: gob.NewEncoder(orders),
+	}
+	go func() {
+		defer close(h.exited)
+		_ = cmd.Wait() // However it ended, it is gone.
+	}()
+	return h, nil
+}
+
+func (h *handle) send(o order) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.wake()
+	_ = h.orders.Encode(o) // Only a dead keeper fails this, and its reports end too.
+}
+
+// dismiss has the keeper kill whatever still runs, and exit.
+func (h *handle) dismiss() {
+	_ = h.ordersPipe.Close()
+	h.wake()
+}
+
+// wake continues a keeper that someone has stopped.
+func (h *handle) wake() { _ = h.process.Signal(syscall.SIGCONT) }
