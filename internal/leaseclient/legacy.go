@@ -70,7 +70,7 @@ func (l *Legacy) decode(text []byte) (*coordinationv1.Lease, error) {
 func withLock(object *unstructured.Unstructured, lease *coordinationv1.Lease) []byte {
 	annotations := map[string]string{}
 	maps.Copy(annotations, lease.Annotations)
-	annotations[legacylock.Annotation] = legacylock.Encode(lease.Spec)
+	annotations[legacylock.Annotation] = legacylock.Encode(lease)
 	object.SetAnnotations(annotations)
 	object.SetNamespace(lease.Namespace)
 	object.SetName(lease.Name)

@@ -1,10 +1,11 @@
-// Package legacylock knows the locks that client-go once kept on Endpoints and ConfigMaps, and the safe way off them.
+// Package legacylock knows the locks that Kubernetes clients keep on Endpoints and ConfigMaps, and the safe way off them.
 package legacylock
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,13 +18,14 @@ const Annotation = "control-plane.alpha.kubernetes.io/leader"
 // Kinds maps each resource that can hold a lock to its kind.
 var Kinds = map[string]string{"endpoints": "Endpoints", "configmaps": "ConfigMap"}
 
-// record's times keep their microseconds, which the stamp needs. Old clients read them all the same.
+// record is the annotation. Duration is the fabric8 client's name for what all other clients call Seconds.
 type record struct {
-	Holder      string     `json:"holderIdentity"`
-	Seconds     int32      `json:"leaseDurationSeconds"`
-	AcquireTime *time.Time `json:"acquireTime"`
-	RenewTime   *time.Time `json:"renewTime"`
-	Transitions int32      `json:"leaderTransitions"`
+	Holder      *string         `json:"holderIdentity"`
+	Seconds     json.RawMessage `json:"leaseDurationSeconds,omitempty"`
+	Duration    json.RawMessage `json:"leaseDuration,omitempty"`
+	AcquireTime *string         `json:"acquireTime"`
+	RenewTime   *string         `json:"renewTime"`
+	Transitions int32           `json:"leaderTransitions"`
 }
 
 // AsLease presents the lock on an object as a Lease, so that the same rules apply to it. An object without one is vacant.
@@ -35,46 +37,56 @@ func AsLease(object metav1.ObjectMeta) (*coordinationv1.Lease, error) {
 	if !locked {
 		return lease, nil
 	}
-	var r record
-	err := json.Unmarshal([]byte(text), &r)
-	if err == nil {
-		_, err = r.encode() // A time at the very edge of the calendar could not be written back.
-	}
-	if err != nil {
+	var err error
+	if lease.Spec, err = decode([]byte(text)); err != nil {
 		return nil, fmt.Errorf("its annotation %s is not a JSON leader record, so nobody can tell who leads: %w", Annotation, err)
-	}
-	micro := func(t *time.Time) *metav1.MicroTime {
-		if t == nil {
-			return nil
-		}
-		return &metav1.MicroTime{Time: *t}
-	}
-	lease.Spec = coordinationv1.LeaseSpec{
-		HolderIdentity: &r.Holder, LeaseDurationSeconds: &r.Seconds, LeaseTransitions: &r.Transitions,
-		AcquireTime: micro(r.AcquireTime), RenewTime: micro(r.RenewTime),
 	}
 	return lease, nil
 }
 
-func (r record) encode() ([]byte, error) {
-	for _, t := range []**time.Time{&r.AcquireTime, &r.RenewTime} {
-		if *t != nil {
-			*t = new((*t).UTC())
+func decode(text []byte) (coordinationv1.LeaseSpec, error) {
+	var r record
+	var fields map[string]json.RawMessage
+	for _, into := range []any{&r, &fields} {
+		if err := json.Unmarshal(text, into); err != nil {
+			return coordinationv1.LeaseSpec{}, err
 		}
 	}
-	return json.Marshal(r)
+	seconds, secondsErr := parseDuration(r.Seconds)
+	duration, durationErr := parseDuration(r.Duration)
+	acquired, acquiredErr := parseTime(r.AcquireTime)
+	renewed, renewedErr := parseTime(r.RenewTime)
+	spec := coordinationv1.LeaseSpec{
+		HolderIdentity: new(ptr.Deref(r.Holder, "")), LeaseDurationSeconds: new(max(seconds, duration)),
+		AcquireTime: acquired, RenewTime: renewed, LeaseTransitions: &r.Transitions,
+	}
+	switch err := cmp.Or(secondsErr, durationErr, acquiredErr, renewedErr); {
+	case err != nil:
+		return spec, err
+	case *spec.HolderIdentity != "" && *spec.LeaseDurationSeconds == 0:
+		return spec, errors.New("it names a holder, but neither leaseDurationSeconds nor leaseDuration gives a duration")
+	case len(fields) > 0 && r.Holder == nil && r.Seconds == nil && r.Duration == nil:
+		return spec, errors.New("it has neither holderIdentity nor a duration")
+	}
+	return spec, nil
 }
 
-// Encode returns the annotation's value for a Lease's spec.
-func Encode(spec coordinationv1.LeaseSpec) string {
-	plain := func(t *metav1.MicroTime) *time.Time {
-		if t == nil {
-			return nil
-		}
-		return &t.Time
+// Encode returns the annotation's value for the Lease's spec. It keeps the spelling of the record that it replaces,
+// which the Lease still carries: a Java client that cannot read the record would never lead again after a rollback.
+func Encode(lease *coordinationv1.Lease) string {
+	var replaced record
+	_ = json.Unmarshal([]byte(lease.Annotations[Annotation]), &replaced) // Without a record, the spelling is client-go's.
+	spec, layout := lease.Spec, layoutFor(replaced.RenewTime)
+	r := record{
+		Holder: new(ptr.Deref(spec.HolderIdentity, "")), Transitions: ptr.Deref(spec.LeaseTransitions, 0),
+		AcquireTime: formatTime(spec.AcquireTime, layout), RenewTime: formatTime(spec.RenewTime, layout),
 	}
-	text, _ := record{ // The times are of today, or were checked when they were read.
-		ptr.Deref(spec.HolderIdentity, ""), ptr.Deref(spec.LeaseDurationSeconds, 0), plain(spec.AcquireTime), plain(spec.RenewTime), ptr.Deref(spec.LeaseTransitions, 0),
-	}.encode()
+	// The fabric8 client refuses a record with a field that it does not know, so only one of the two is written.
+	if seconds := ptr.Deref(spec.LeaseDurationSeconds, 0); replaced.Duration != nil && replaced.Seconds == nil {
+		r.Duration = fmt.Appendf(nil, `"PT%dS"`, seconds)
+	} else {
+		r.Seconds = fmt.Append(nil, seconds)
+	}
+	text, _ := json.Marshal(r) // Strings and numbers always encode.
 	return string(text)
 }
