@@ -122,6 +122,9 @@ func (r *reporter) notice(notice candidate.Notice, lease types.UID) {
 		r.info("The Lease was deleted. Its holder will recreate it, and no new term starts for a full lease duration")
 	case candidate.KeptOut:
 		r.info("An evacuation bars this replica from leading. It stands by, and competes again when that ends or nobody else takes the Lease")
+	case candidate.NoDuration:
+		r.info("Warning: the Lease has a holder but no leaseDurationSeconds, so this replica cannot tell when that holder has stopped, " +
+			"and will not take over. Set spec.leaseDurationSeconds to the holder's duration, or clear spec.holderIdentity once the holder has stopped")
 	case candidate.NotReleased:
 		r.info("The release could not be written in time, so the standbys will wait out the lease duration")
 	}

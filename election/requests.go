@@ -78,10 +78,12 @@ func (r *run) watch(id uint64) {
 		ResourceVersion: "0",
 	}
 	go func() {
+		var previous string
 		err := r.client.Watch(ctx, r.resolved.Namespace, options,
 			func() { r.deliver(candidate.WatchOpened{ID: id}) },
 			func(lease *coordinationv1.Lease, deleted bool) {
-				r.deliver(candidate.Watched{Lease: lease, Deleted: deleted})
+				r.deliver(candidate.Watched{Lease: lease, Deleted: deleted, Follows: previous})
+				previous = lease.ResourceVersion
 			})
 		ended := candidate.WatchEnded{ID: id, RetryAfter: leaseclient.RetryAfter(err)}
 		if apierrors.IsForbidden(err) {

@@ -105,7 +105,7 @@ func (m *machine) reply(r Reply) {
 	}
 	switch {
 	case r.Result == OK:
-		m.see(r.Lease, current)
+		m.see(r.Lease, current, "")
 		if r.Request.probe && current && r.Request.changes != m.view.changes {
 			m.link.watch.id, m.link.watch.open = 0, false // It missed this change.
 		}
@@ -134,6 +134,9 @@ func (m *machine) failed(r Reply) {
 	switch r.Result {
 	case Conflict:
 		m.link.mustRead = true
+		if r.Request.changes == m.view.changes {
+			m.view.doubts.aloneUntil = max(m.view.doubts.aloneUntil, r.Request.aloneUntil)
+		}
 		if r.Request.Verb == Create && !m.view.existed {
 			// If it is gone again by the next read, that is a deletion.
 			m.view.existed, m.view.absent = true, false
@@ -182,7 +185,7 @@ func (m *machine) watchOpened(e WatchOpened) {
 
 func (m *machine) watched(e Watched) {
 	// A deletion carries the last state, which may be news in itself.
-	m.see(e.Lease, false)
+	m.see(e.Lease, false, e.Follows)
 	if e.Deleted && m.view.lease != nil && m.view.lease.UID == e.Lease.UID {
 		m.seeAbsent()
 	}

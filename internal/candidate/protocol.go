@@ -44,6 +44,8 @@ type (
 	Watched struct {
 		Lease   *coordinationv1.Lease
 		Deleted bool
+		// Follows is the resourceVersion of the event before this one on the same watch, and empty for the first.
+		Follows string
 	}
 	// WatchEnded says that a Watch was refused or is over.
 	WatchEnded struct {
@@ -96,6 +98,8 @@ type (
 		changes uint64
 		// probe marks a read whose purpose is to check on a quiet watch.
 		probe bool
+		// aloneUntil is what a release gave up. It holds again if the release is known not to have landed.
+		aloneUntil clock.Instant
 	}
 	// Watch replaces the watch on the Lease. The new one starts with the Lease's present state.
 	Watch struct{ ID uint64 }
@@ -140,6 +144,8 @@ const (
 	NotReleased
 	// KeptOut means that an evacuation keeps this candidate from taking the Lease.
 	KeptOut
+	// NoDuration means that the Lease has a holder but no duration, and so cannot be taken.
+	NoDuration
 )
 
 // Cause is why a term or a run ended.

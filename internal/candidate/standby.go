@@ -38,6 +38,8 @@ func (m *machine) takeAt() clock.Instant {
 		return max(v.absentSince.Add(m.cfg.recreateHeadStart()), m.link.headStartUntil)
 	case v.absent:
 		return 0
+	case v.lacksDuration():
+		return clock.Never
 	case v.byTenure && m.owns(v.record):
 		return max(v.freeAt(), m.standBackUntil)
 	case v.holder != "":
@@ -69,7 +71,7 @@ func (m *machine) release() (done bool) {
 	v := m.view
 	ours := !v.absent && v.byTenure && !v.stamp.Released && m.owns(v.record) && v.lease.Spec.Strategy == nil
 	// A release says that nobody is working, which a term that never finished its probation cannot know.
-	releasable := ours && (v.stamp.Term == m.lastWorked || m.now >= v.forgottenUntil)
+	releasable := ours && m.now >= v.doubts.until() && (v.stamp.Term == m.lastWorked || m.now >= v.forgottenUntil)
 	mayHaveWon := len(m.term.unsettled) > 0 && (m.link.awaited != 0 || m.link.mustRead)
 	if !releasable && !mayHaveWon {
 		return true
@@ -82,7 +84,8 @@ func (m *machine) release() (done bool) {
 	case m.link.mustRead:
 		m.send(Request{Verb: Get})
 	default:
-		m.store(m.released())
+		m.send(Request{Verb: Update, Lease: m.released(), aloneUntil: v.doubts.aloneUntil})
+		m.view.doubts.aloneUntil = 0 // A successor can begin as soon as this lands.
 	}
 	return false
 }

@@ -16,7 +16,8 @@ const (
 	standby phase = iota
 	// probation holds a Lease that it created after a deletion, but does not work. A create is no
 	// compare-and-swap: it cannot show that no other Lease came and went since the last look. So the
-	// wait for unknown holders runs from the create, with the Lease held throughout.
+	// wait for unknown holders runs from the create, with the Lease held throughout. A Lease that may
+	// be a saved copy is held in the same way.
 	probation
 	// leading works and renews.
 	leading
@@ -138,8 +139,8 @@ func (m *machine) acknowledge(w write) {
 		t.phase, t.token = probation, m.view.version
 	}
 	switch {
-	case t.phase == probation && w.sent < m.view.forgottenUntil:
-		t.renewAt = min(t.renewAt, m.view.forgottenUntil)
+	case t.phase == probation && w.sent < m.view.workAt():
+		t.renewAt = min(t.renewAt, m.view.workAt())
 	case t.phase == probation:
 		t.phase, m.lastWorked, m.keptOut = leading, m.termName(), false
 		m.do(Begin{Token: t.token, Deadlines: t.Deadlines})
@@ -209,7 +210,7 @@ func (m *machine) endTerm(cause Cause) {
 // closeTerm returns to standby. Nothing runs under the term any more.
 func (m *machine) closeTerm() {
 	m.terms++
-	m.term = term{last: m.term.last}
+	m.term = term{last: m.term.last, unsettled: m.term.unsettled}
 	m.link.mustRead = m.link.mustRead || m.link.cutOff
 }
 

@@ -18,17 +18,20 @@ type record struct {
 	version  int64
 	holder   string
 	duration time.Duration
-	stamp    stamp.Stamp
-	stamped  bool
+	// transitions is the Lease's count of terms.
+	transitions int32
+	stamp       stamp.Stamp
+	stamped     bool
 	// byTenure says that the spec is as the stamp's writer left it.
 	byTenure bool
 }
 
 func parse(lease *coordinationv1.Lease) record {
 	r := record{
-		lease:    lease,
-		holder:   ptr.Deref(lease.Spec.HolderIdentity, ""),
-		duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
+		lease:       lease,
+		holder:      ptr.Deref(lease.Spec.HolderIdentity, ""),
+		duration:    time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
+		transitions: ptr.Deref(lease.Spec.LeaseTransitions, 0),
 	}
 	// The caller passes on no Lease whose version is not a number.
 	r.version, _ = strconv.ParseInt(lease.ResourceVersion, 10, 64)
@@ -38,6 +41,9 @@ func parse(lease *coordinationv1.Lease) record {
 }
 
 func (r record) foreignHeld() bool { return !r.byTenure && r.holder != "" }
+
+// lacksDuration reports whether there is a holder, but nothing to say how long it may work after its last renewal.
+func (r record) lacksDuration() bool { return r.foreignHeld() && r.duration <= 0 }
 
 func (r record) heldBy(term string) bool {
 	return r.byTenure && !r.stamp.Released && r.stamp.Term == term
@@ -71,15 +77,20 @@ type view struct {
 	foreignUntil   clock.Instant // the foreign holder that wrote last
 	displacedUntil clock.Instant // a foreign holder that another took over from
 	forgottenUntil clock.Instant // anyone whose record was deleted or rolled back
+
+	doubts doubts
 }
 
 func (v view) freeAt() clock.Instant {
 	return max(v.stampedUntil, v.foreignUntil, v.displacedUntil, v.forgottenUntil)
 }
 
+// workAt is when a candidate that has taken the Lease may start its work.
+func (v view) workAt() clock.Instant { return max(v.forgottenUntil, v.doubts.until()) }
+
 // see takes in a version of the Lease. One that is not newer counts only when it is known to be
-// current, which means that the store was restored from a backup.
-func (m *machine) see(lease *coordinationv1.Lease, current bool) {
+// current, which means that the store was restored from a backup. follows is the version just before, if that is known.
+func (m *machine) see(lease *coordinationv1.Lease, current bool, follows string) {
 	last, next := m.view.record, parse(lease)
 	sameObject := last.lease != nil && last.lease.UID == lease.UID
 	if sameObject && !m.view.absent && next.version == last.version {
@@ -93,6 +104,7 @@ func (m *machine) see(lease *coordinationv1.Lease, current bool) {
 	if replaced || next.version < last.version || last.stamped && !next.stamped {
 		m.view.forgottenUntil = max(m.view.freeAt(), m.now.Add(m.longestRun(last)))
 	}
+	m.allowForCopy(last, next, sameObject && follows == last.lease.ResourceVersion)
 	if !next.sameClaim(last) {
 		m.timeStampedTerm(last, next)
 		m.timeForeignHolder(last, next)
@@ -101,6 +113,9 @@ func (m *machine) see(lease *coordinationv1.Lease, current bool) {
 	m.viewChanged()
 
 	m.announceHolder(last, next)
+	if next.lacksDuration() && !last.lacksDuration() {
+		m.do(NoDuration)
+	}
 	m.lookForTwin(last, next)
 	m.judgeOwnTerm()
 }
@@ -156,8 +171,8 @@ func (m *machine) timeForeignHolder(last, next record) {
 			m.view.displacedUntil = max(m.view.displacedUntil, m.now.Add(m.foreignSilence(last)-last.duration))
 		}
 		m.view.foreignUntil = m.now.Add(m.foreignSilence(next))
-	case next.lease.Spec.RenewTime != nil || last.holder != "":
-		// client-go releases without waiting for its work.
+	case next.lease.Spec.RenewTime != nil || next.duration > 0 || last.holder != "":
+		// client-go releases without waiting for its work. Some other clients also clear renewTime when they do.
 		m.view.foreignUntil = m.now.Add(m.cfg.ForeignReleaseWait)
 	}
 }

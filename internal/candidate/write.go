@@ -56,11 +56,11 @@ func (m *machine) claimed(renewTime time.Time) *coordinationv1.Lease {
 
 // nextTransitions counts every new term, also under an unchanged identity.
 func (m *machine) nextTransitions() int32 {
-	if m.view.lease == nil || m.view.lease.Spec.RenewTime == nil {
+	if m.view.lease == nil || m.view.lease.Spec.RenewTime == nil && m.view.transitions == 0 {
 		return 0
 	}
 	// The count wraps to zero, since the API server refuses a negative one.
-	return max(0, ptr.Deref(m.view.lease.Spec.LeaseTransitions, 0)+1)
+	return max(0, m.view.transitions+1)
 }
 
 func (m *machine) released() *coordinationv1.Lease {

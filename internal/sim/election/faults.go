@@ -54,6 +54,7 @@ var faults = []fault{
 			p.write(lease, true)
 		}
 	})},
+	{"saved copy written back", meddle(false, func(p *process, _ *coordinationv1.Lease) { p.writeCopyBack() })},
 	{"late release by client-go", meddle(false, func(p *process, lease *coordinationv1.Lease) {
 		(&rival{link: p.link}).sign(lease, "", 1)
 		p.write(lease, false)

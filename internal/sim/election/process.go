@@ -23,6 +23,8 @@ type process struct {
 	gone, barred, mayNotWatch bool
 	// introduced says that it has made its first read.
 	introduced bool
+	// seen is the newest version of the Lease that has reached it.
+	seen int
 
 	working, cancelled, wasPaused bool
 	candidate.Deadlines
@@ -51,14 +53,14 @@ func (w *world) join() {
 	p.step(candidate.Start{})
 }
 
-// exit has the process replaced. One that never saw a deleted Lease cannot know of its holder, which is a stated
-// limit, so the replacement waits for a Lease or for all work to be over.
+// exit has the process replaced. A newcomer cannot know of a holder whose record was deleted, or overwritten with a
+// vacant copy. That is a stated limit, so the replacement waits until the Lease is held again or all work is over.
 func (p *process) exit() {
 	p.gone, p.working, p.watch = true, false, nil
 	var replace func()
 	replace = func() {
 		for _, other := range p.processes {
-			if p.store.lease == nil && !other.gone {
+			if (p.store.lease == nil || p.showsVacantCopy()) && !other.gone {
 				p.after(retryPeriod, replace)
 				return
 			}
@@ -76,6 +78,7 @@ func (p *process) step(event candidate.Event) {
 		p.after(p.pausedUntil-p.Now, func() { p.step(event) })
 		return
 	}
+	p.noteVersion(event)
 	var actions []candidate.Action
 	p.state, actions = candidate.Step(p.state, event, candidate.Time{Instant: p.now(), Wall: time.Unix(1e9, int64(p.now())).Add(p.wall)})
 	for _, action := range actions {

@@ -50,7 +50,9 @@ type watch struct {
 	*process
 	id uint64
 	// next is the first version that it has yet to deliver.
-	next            int
+	next int
+	// previous is the resourceVersion that it delivered last.
+	previous        string
 	sending, frozen bool
 }
 
@@ -85,8 +87,10 @@ func (w *watch) feed() {
 		if w.sending, w.frozen = false, w.frozen || w.Now < w.cutUntil; w.frozen || w.watch != w {
 			return
 		}
+		event := w.store.log[w.next]
+		event.Follows, w.previous = w.previous, event.Lease.ResourceVersion
 		w.next++
-		w.step(w.store.log[w.next-1])
+		w.step(event)
 		w.feed()
 	})
 }

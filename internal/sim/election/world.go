@@ -35,11 +35,14 @@ type world struct {
 	store  store
 
 	processes []*process
-	// rival is nil in a history without client-go. With it, nobody deletes or blanks the Lease, since it would not wait.
+	// rival is nil in a history without client-go. With it, nobody deletes, blanks or restores the Lease, since it would not wait.
 	rival *rival
 	// healed is when the last fault is over.
 	healed       time.Duration
 	highestToken int64
+	// vacantCopy is the stamp of the last vacant Lease that was written back, and copiedAt the time of the last copy.
+	vacantCopy string
+	copiedAt   time.Duration
 }
 
 type appointment struct {
