@@ -15,7 +15,7 @@ import (
 )
 
 func TestABadConfigIsRefusedBeforeAnyRequest(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	network, restConfig := a.Relay(a.account.Config)
 	tooMany := map[string]string{}
 	for i := range 65 {
@@ -63,7 +63,7 @@ func TestABadRestConfigIsRefused(t *testing.T) {
 }
 
 func TestDefaults(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	a.leader("", func(r *replica) {
 		r.config = election.Config{Namespace: a.Namespace, Name: leaseName, Logger: r.log.Logger}
 	})

@@ -48,17 +48,18 @@ func TestMixedFleets(t *testing.T) {
 		for _, fault := range fleet.Faults() {
 			t.Run(fmt.Sprintf("%s %s beside %s", pair[0], fault.Name, pair[1]), func(t *testing.T) {
 				t.Parallel()
-				ctx, f := labtest.Context(t), newFleet(t, labtest.Shared(t), short)
-				leader := labtest.Must(f.Populate(ctx, pair[0], 1))(t)
-				standby := labtest.Must(f.Add(ctx, pair[1], "b"))(t)
-				time.Sleep(short.LeaseDuration + time.Second)
+				f := newFleet(t, labtest.Shared(t), expiring)
+				leader := add(t, f, release{kind: pair[0]})
+				labtest.Must(f.Ledger.Await(labtest.Context(t), 1))(t)
+				standby := add(t, f, release{kind: pair[1]})
+				time.Sleep(expiring.LeaseDuration + time.Second)
 				labtest.Equal(t, "spells before the fault", len(labtest.Must(f.Ledger.Read())(t)), 1)
 
 				fault.Inflict(leader)
-				successor, _, err := f.AwaitTerm(ctx, 2)
+				successor, _, err := f.AwaitTerm(labtest.Context(t), 2)
 				labtest.Check(t, err)
 				labtest.Equal(t, "successor", successor.Name, standby.Name)
-				time.Sleep(short.RetryPeriod) // Any overlap needs a moment to reach the ledger.
+				time.Sleep(expiring.RetryPeriod) // Any overlap needs a moment to reach the ledger.
 			})
 		}
 	}

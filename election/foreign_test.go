@@ -19,7 +19,7 @@ import (
 )
 
 func (a *arena) clientGoSpec(identity string) fleet.Spec {
-	return fleet.Spec{Kind: fleet.ClientGo, Namespace: a.Namespace, Lease: leaseName, Name: identity, Timings: short}
+	return fleet.Spec{Kind: fleet.ClientGo, Namespace: a.Namespace, Lease: leaseName, Name: identity, Timings: a.timings}
 }
 
 // clientGo starts a stock candidate, and returns its network and a channel that is closed when it leads.
@@ -43,7 +43,7 @@ func (a *arena) clientGo(identity string) (*relay.Relay, <-chan struct{}) {
 }
 
 func TestClientGoUnderTheHoldersIdentityIsForeign(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, _ := a.leader("pod-0")
 	standby := a.standby("standby")
 
@@ -81,7 +81,7 @@ func (a *arena) blank() {
 }
 
 func TestABlankedTermCountsAsSilent(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, _ := a.leader("leader", lingering())
 	standby := a.standby("standby")
 
@@ -109,14 +109,14 @@ func TestTheWaitsAfterAForeignHolderCanBeSet(t *testing.T) {
 		"release": {"", func(c *election.Config, wait time.Duration) { c.ForeignReleaseWait = wait }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := newArena(t)
+			a := newExpiringArena(t)
 			record := &resourcelock.LeaderElectionRecord{HolderIdentity: c.holder, LeaseDurationSeconds: 1, RenewTime: metav1.Now()}
 			labtest.Must(a.Leases.Create(t.Context(), &coordinationv1.Lease{
 				ObjectMeta: metav1.ObjectMeta{Name: leaseName}, Spec: resourcelock.LeaderElectionRecordToLeaseSpec(record),
 			}, metav1.CreateOptions{}))(t)
 
 			patient := a.start("patient", func(r *replica) { c.set(&r.config, time.Hour) })
-			time.Sleep(2 * short.LeaseDuration)
+			time.Sleep(2 * expiring.LeaseDuration)
 			patient.neverLed()
 			a.leader("hasty", func(r *replica) {
 				r.config.LeaseDuration, r.config.RenewDeadline, r.config.RetryPeriod = 10*time.Minute+time.Second, 10*time.Minute, 3*time.Minute

@@ -15,7 +15,7 @@ import (
 )
 
 func TestTwoProcessesWithOneIdentity(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	first, term := a.leader("twin")
 	second := a.standby("twin")
 
@@ -32,7 +32,7 @@ func TestTheHolderRecreatesADeletedLeaseAndKeepsItsTerm(t *testing.T) {
 	t.Parallel()
 	for name, watching := range map[string]bool{"watching": true, "polling": false} {
 		t.Run(name, func(t *testing.T) {
-			a := newArena(t)
+			a := newExpiringArena(t)
 			if !watching {
 				a.account = a.Account(lab.LeaseRule("get", "create", "update"))
 			}
@@ -59,7 +59,7 @@ func lingering() option {
 }
 
 func TestDeletionFreesNothingWhileTheHolderIsCutOff(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, _ := a.leader("leader", lingering())
 	standby := a.standby("standby")
 
@@ -73,7 +73,7 @@ func TestAStandbyThatMissedTheDeletionStillWaits(t *testing.T) {
 	t.Parallel()
 	for name, recreated := range map[string]bool{"and finds no Lease": false, "and finds a new Lease": true} {
 		t.Run(name, func(t *testing.T) {
-			a := newArena(t)
+			a := newExpiringArena(t)
 			leader, term := a.leader("leader", lingering())
 			standby := a.standby("standby")
 
@@ -94,7 +94,7 @@ func TestAStandbyThatMissedTheDeletionStillWaits(t *testing.T) {
 }
 
 func TestLabelsBelongToTheHolder(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	labelsAre := func(want map[string]string) {
 		t.Helper()
 		lease := a.Lease(leaseName)
@@ -120,14 +120,14 @@ func TestLabelsBelongToTheHolder(t *testing.T) {
 }
 
 func TestAThirdPartysEditsCostNoTermAndProlongNone(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, term := a.leader("leader")
 	standby := a.standby("standby")
 	annotate := func() {
 		a.Edit(leaseName, func(lease *coordinationv1.Lease) { lease.Annotations["seen"] = time.Now().String() })
 		time.Sleep(100 * time.Millisecond)
 	}
-	for end := time.Now().Add(short.LeaseDuration); time.Now().Before(end); {
+	for end := time.Now().Add(expiring.LeaseDuration); time.Now().Before(end); {
 		annotate()
 	}
 	labtest.Equal(t, "the term is valid", term.Valid(), true)

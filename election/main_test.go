@@ -22,12 +22,12 @@ func TestMain(m *testing.M) {
 	if kubeconfig := os.Getenv(sleeperKubeconfig); kubeconfig != "" {
 		os.Exit(sleeper(kubeconfig))
 	}
-	labtest.Main(m)
+	labtest.MainWith(m, lab.Options{}, 24)
 }
 
 const leaseName = fleet.Lease
 
-var short = fleet.Short()
+var expiring = fleet.Expiring()
 
 // arena is one election among candidates in this process. Whatever else a test checks, it fails if
 // work ever overlapped or a token did not rise.
@@ -35,15 +35,25 @@ type arena struct {
 	*labtest.Lab
 	account lab.Account
 	ledger  ledger.Ledger
+	timings fleet.Timings
 }
 
+// newArena is for a test in which no term runs out, however busy the machine is.
 func newArena(t *testing.T) *arena {
 	t.Helper()
 	return arenaIn(labtest.New(t))
 }
 
+// newExpiringArena is for a test that waits for a term to run out, or shows that renewals make it last.
+func newExpiringArena(t *testing.T) *arena {
+	t.Helper()
+	a := newArena(t)
+	a.timings = expiring
+	return a
+}
+
 func arenaIn(l *labtest.Lab) *arena {
-	a := &arena{Lab: l, account: l.Account(lab.CandidateRules()...), ledger: ledger.Ledger(l.NewFile("ledger"))}
+	a := &arena{Lab: l, account: l.Account(lab.CandidateRules()...), ledger: ledger.Ledger(l.NewFile("ledger")), timings: fleet.Steady()}
 	l.T.Cleanup(func() { labtest.RequireOneAtATime(l.T, a.spells()) })
 	return a
 }
@@ -96,7 +106,7 @@ func (a *arena) prepare(identity string, options ...option) *replica {
 	r.network, r.rest = a.Relay(a.account.Config)
 	r.config = election.Config{
 		Namespace: a.Namespace, Name: leaseName, Identity: identity, Logger: r.log.Logger,
-		LeaseDuration: short.LeaseDuration, RenewDeadline: short.RenewDeadline, RetryPeriod: short.RetryPeriod,
+		LeaseDuration: a.timings.LeaseDuration, RenewDeadline: a.timings.RenewDeadline, RetryPeriod: a.timings.RetryPeriod,
 	}
 	for _, apply := range options {
 		apply(r)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -31,18 +32,18 @@ type release struct {
 func add(t *testing.T, f *fleet.Fleet, r release) *fleet.Replica {
 	t.Helper()
 	f.Lock = r.lock
-	return labtest.Must(f.Add(labtest.Context(t), r.kind, "a"))(t)
+	return labtest.Must(f.Add(t.Context(), r.kind, "a"))(t) // Add has a time limit, which starts with its turn.
 }
 
 // rollThrough replaces the leader by each release in turn, after the two have run side by side for longer than a Lease lasts.
 func rollThrough(t *testing.T, fault fleet.Fault, releases ...release) {
 	t.Helper()
-	f := newFleet(t, labtest.Shared(t), short)
+	f := newFleet(t, labtest.Shared(t), expiring)
 	leader := add(t, f, releases[0])
 	labtest.Must(f.Ledger.Await(labtest.Context(t), 1))(t)
 	for i, next := range releases[1:] {
 		standby := add(t, f, next)
-		time.Sleep(short.LeaseDuration + time.Second)
+		time.Sleep(expiring.LeaseDuration + time.Second)
 		labtest.Equal(t, "spells side by side", len(labtest.Must(f.Ledger.Read())(t)), i+1)
 		fault.Inflict(leader)
 		successor, _, err := f.AwaitTerm(labtest.Context(t), i+2)
@@ -89,7 +90,7 @@ func TestARollingUpdateToAnAdapterAndBack(t *testing.T) {
 func TestDoctorSeesASkippedStage(t *testing.T) {
 	binaries := labtest.Must(programs())(t)
 	l := labtest.New(t)
-	f := labtest.Must(fleet.New(t.Context(), l.Cluster, binaries, short))(t)
+	f := labtest.Must(fleet.New(t.Context(), l.Cluster, binaries, fleet.Steady()))(t)
 	defer f.Stop()
 	doctor := func(parts ...string) {
 		t.Helper()
@@ -128,7 +129,7 @@ func (a *arena) setLegacyLock(text string) {
 }
 
 func TestABridgeLeadsOnlyWhileItHoldsBoth(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	// A candidate died between its two writes.
 	a.setLegacyLock(`{"holderIdentity":"dead","leaseDurationSeconds":5,"renewTime":"2020-01-01T00:00:00Z"}`)
 	leader, term := a.leader("leader", migrating(a, allVerbs...))
@@ -159,7 +160,7 @@ func TestBridgesHandOverAtOnceAndOnRequest(t *testing.T) {
 }
 
 func TestWorkThatOutlivesTheLegacyTermIsAnOverrun(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, _ := a.leader("leader", migrating(a, allVerbs...), stuck(t))
 	a.setLegacyLock(`{"holderIdentity":"intruder","leaseDurationSeconds":5}`)
 	labtest.ErrorIs(t, leader.awaitResult(), election.ErrOverrun)
@@ -179,7 +180,7 @@ func TestABridgeThatCannotUseOneObjectNamesIt(t *testing.T) {
 			r := a.start("candidate", spoil(a))
 			r.log.Await(t, want)
 			labtest.Contains(t, r.log.String(), "the ConfigMap "+a.Namespace+"/primary")
-			time.Sleep(short.LeaseDuration)
+			time.Sleep(expiring.LeaseDuration)
 			r.neverLed()
 			labtest.Equal(t, "writes to the Lease", r.network.LeaseRequests("create", "update"), 0)
 		})
@@ -190,22 +191,25 @@ func TestKubernetesOwnComponentsShareALeaseWithTenure(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string][]string{"kube-scheduler": nil, "kube-controller-manager": {"--controllers=ttl"}} {
 		t.Run(name, func(t *testing.T) {
-			a := newArena(t)
+			a := newExpiringArena(t)
 			leader, term := a.leader("tenure-1")
 			leading := func(p *proc.Process) bool {
 				return strings.Contains(strings.ToLower(p.Output()), "successfully acquired")
 			}
-			component := labtest.Must(a.Run(exec.Command(labtest.Must(a.Assets.Kubernetes(t.Context(), name))(t), append(append(short.Flags(), flags...), "--secure-port=0",
+			started := sync.OnceFunc(fleet.TakeTurn())
+			defer started()
+			component := labtest.Must(a.Run(exec.Command(labtest.Must(a.Assets.Kubernetes(t.Context(), name))(t), append(append(expiring.Flags(), flags...), "--secure-port=0",
 				"--kubeconfig", labtest.Must(a.Kubeconfig(a.Admin, ""))(t), "--leader-elect-resource-namespace", a.Namespace, "--leader-elect-resource-name", leaseName)...)))(t)
 			defer component.Kill()
 			labtest.Eventually(t, "it competes", func() bool { return strings.Contains(strings.ToLower(component.Output()), "attempting to acquire") })
+			started()
 			leader.keeps(term)
 			labtest.Equal(t, "it leads", leading(component), false)
 
 			leader.shutDown()
 			labtest.Eventually(t, "it leads", func() bool { return leading(component) })
 			standby := a.standby("tenure-2")
-			time.Sleep(2 * short.LeaseDuration)
+			time.Sleep(2 * expiring.LeaseDuration)
 			standby.neverLed()
 			labtest.Equal(t, "holder", standby.Holder().Identity, leasekind.Holder(a.Lease(leaseName)))
 			component.Signal(syscall.SIGTERM)

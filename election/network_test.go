@@ -25,7 +25,7 @@ func TestWorkEndsFirstWhenEveryRequestOfTheLeaderHangs(t *testing.T) {
 	t.Parallel()
 	for name, shuttingDown := range map[string]bool{"while leading": false, "while releasing": true} {
 		t.Run(name, func(t *testing.T) {
-			a := newArena(t)
+			a := newExpiringArena(t)
 			leader, term := a.leader("leader")
 			standby := a.standby("standby")
 
@@ -47,7 +47,7 @@ func TestWorkEndsFirstWhenEveryRequestOfTheLeaderHangs(t *testing.T) {
 }
 
 func TestLosingATermIsNotFatal(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, first := a.leader("leader", draining(func(*election.Term) error { return errors.New("the database went away") }))
 
 	leader.network.Drop()
@@ -87,7 +87,7 @@ func TestShutdownAfterALostReplyStillReleases(t *testing.T) {
 }
 
 func TestALateShutdownNeverTouchesTheSuccessorsLease(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, _ := a.leader("same", withoutWatch(a))
 	standby := a.standby("same")
 	loseNextWrite(leader.network, leader.network.Drop)
@@ -109,7 +109,7 @@ func TestAWinWhoseReplyWasLostIsReadBack(t *testing.T) {
 }
 
 func TestASaturatedRateLimiterDelaysNoRenewal(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, term := a.leader("leader", func(r *replica) {
 		r.rest.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(0.001, 1)
 		r.rest.RateLimiter.Accept()
@@ -125,7 +125,7 @@ func TestASaturatedRateLimiterDelaysNoRenewal(t *testing.T) {
 }
 
 func TestFrozenConnectionsAreReplaced(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	// With this duration, the standby leads only if it notices the release.
 	long := func(r *replica) { r.config.LeaseDuration = time.Hour }
 	leader, term := a.leader("leader", long)
@@ -133,7 +133,7 @@ func TestFrozenConnectionsAreReplaced(t *testing.T) {
 
 	for range 3 {
 		leader.network.FreezeOpen()
-		time.Sleep(short.RenewDeadline)
+		time.Sleep(expiring.RenewDeadline)
 	}
 	labtest.Equal(t, "the term is valid", term.Valid(), true)
 
@@ -143,7 +143,7 @@ func TestFrozenConnectionsAreReplaced(t *testing.T) {
 }
 
 func TestASlowNetworkKeepsItsTerm(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, term := a.leader("leader")
 	leader.network.Delay(100 * time.Millisecond)
 	leader.keeps(term)
@@ -180,7 +180,7 @@ func TestAWatchResumesAfterItFails(t *testing.T) {
 }
 
 func TestThrottlingCostsNoTerm(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, term := a.leader("leader")
 	var updates atomic.Int32
 	leader.network.Intercept(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
@@ -195,15 +195,15 @@ func TestThrottlingCostsNoTerm(t *testing.T) {
 }
 
 func TestAReturningStandbyLetsTheHolderGoFirst(t *testing.T) {
-	a := newArena(t)
-	slowRetries := func(r *replica) { r.config.RetryPeriod = 2 * time.Second }
+	a := newExpiringArena(t)
+	slowRetries := func(r *replica) { r.config.RetryPeriod = 6 * time.Second }
 	leader, _ := a.leader("leader")
 	standby := a.standby("standby", slowRetries)
 
 	standby.network.Freeze()
 	leader.network.Freeze()
 	labtest.ErrorIs(t, leader.awaitCause(), election.ErrExpired)
-	time.Sleep(short.LeaseDuration)
+	time.Sleep(expiring.LeaseDuration)
 
 	var healed sync.WaitGroup
 	healed.Go(standby.network.Heal)
@@ -214,9 +214,9 @@ func TestAReturningStandbyLetsTheHolderGoFirst(t *testing.T) {
 }
 
 func TestStandbysAtRestSendNothing(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, term := a.leader("leader")
-	standby := a.standby("standby", func(r *replica) { r.config.RetryPeriod = 2 * time.Second })
+	standby := a.standby("standby", func(r *replica) { r.config.RetryPeriod = 6 * time.Second })
 	before := standby.network.LeaseRequests()
 	leader.keeps(term)
 	labtest.Equal(t, "the standby's requests", standby.network.LeaseRequests(), before)

@@ -66,7 +66,7 @@ func sleeper(kubeconfig string) (exitCode int) {
 	namespace := os.Getenv(sleeperNamespace)
 	elector, err := election.New(config, election.Config{
 		Namespace: namespace, Name: leaseName,
-		LeaseDuration: short.LeaseDuration, RenewDeadline: short.RenewDeadline, RetryPeriod: short.RetryPeriod,
+		LeaseDuration: expiring.LeaseDuration, RenewDeadline: expiring.RenewDeadline, RetryPeriod: expiring.RetryPeriod,
 	})
 	if err != nil {
 		panic(err)
@@ -81,7 +81,7 @@ func sleeper(kubeconfig string) (exitCode int) {
 			// The pause takes hold a moment after the signal is sent.
 			paused := time.Now()
 			_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
-			for time.Since(paused) < short.LeaseDuration {
+			for time.Since(paused) < expiring.LeaseDuration {
 				time.Sleep(time.Millisecond)
 			}
 
@@ -97,7 +97,7 @@ func sleeper(kubeconfig string) (exitCode int) {
 }
 
 func TestAPausedLeaderIsStoppedByValidTheGateAndTheToken(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	storage := httptest.NewServer(&tokenStore{})
 	defer storage.Close()
 
@@ -106,7 +106,7 @@ func TestAPausedLeaderIsStoppedByValidTheGateAndTheToken(t *testing.T) {
 		sleeperKubeconfig+"="+labtest.Must(a.Kubeconfig(a.Admin, a.Namespace))(t))
 	process := labtest.Must(a.Run(cmd))(t)
 	labtest.Eventually(t, "the sleeper leads", func() bool { return strings.Contains(process.Output(), "before:") })
-	twoDurations := time.After(2 * short.LeaseDuration)
+	twoDurations := time.After(2 * expiring.LeaseDuration)
 
 	_, successor := a.leader("standby")
 	labtest.Equal(t, "the successor's write", store(storage.URL, successor.Token()), http.StatusOK)

@@ -17,19 +17,21 @@ import (
 func TestEventsAreWordedAsClientGos(t *testing.T) {
 	a := newArena(t)
 	leader, _ := a.leader("leader")
-	leader.network.Drop()
-	labtest.ErrorIs(t, leader.awaitCause(), election.ErrExpired)
-	leader.network.Heal()
-	leader.awaitTerm()
-	leader.shutDown()
+	// The term ends while Run goes on, since Run waits only a moment for its last Event.
+	a.blank()
+	labtest.ErrorIs(t, leader.awaitCause(), election.ErrDeposed)
 
-	events := labtest.Must(a.Client.CoreV1().Events(a.Namespace).List(t.Context(), metav1.ListOptions{
-		FieldSelector: "reason=LeaderElection,involvedObject.kind=Lease,involvedObject.uid=" + string(a.Lease(leaseName).UID),
-	}))(t)
 	var messages []string
-	for _, event := range events.Items {
-		messages = append(messages, event.Message)
-	}
+	labtest.Eventually(t, "two Events are recorded", func() bool {
+		events := labtest.Must(a.Client.CoreV1().Events(a.Namespace).List(t.Context(), metav1.ListOptions{
+			FieldSelector: "reason=LeaderElection,involvedObject.kind=Lease,involvedObject.uid=" + string(a.Lease(leaseName).UID),
+		}))(t)
+		messages = nil
+		for _, event := range events.Items {
+			messages = append(messages, event.Message)
+		}
+		return len(messages) >= 2
+	})
 	slices.Sort(messages)
 	labtest.Equal(t, "events", slices.Compact(messages), []string{"leader became leader", "leader stopped leading"})
 }
@@ -60,7 +62,7 @@ func TestCallbacksTellWhatHappened(t *testing.T) {
 }
 
 func TestAStuckLoggerOrCallbackDelaysNothing(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, term := a.leader("leader", func(r *replica) {
 		r.config.Logger = funcr.New(func(string, string) { <-t.Context().Done() }, funcr.Options{})
 		r.config.OnHolder = func(election.Holder) { <-t.Context().Done() }

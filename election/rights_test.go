@@ -13,7 +13,7 @@ import (
 )
 
 func TestElectionWorksByPollingAndWatchesOnceItMay(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	a.account = a.Account(lab.LeaseRule("get", "create", "update"))
 	leader, term := a.leader("leader")
 	standby := a.standby("standby")
@@ -29,7 +29,7 @@ func TestElectionWorksByPollingAndWatchesOnceItMay(t *testing.T) {
 	labtest.Eventually(t, "the polling stops", func() bool {
 		before := third.network.LeaseRequests("get")
 		standby.keeps(term)
-		// A poll would have made ten. A late renewal can still cause one.
+		// A poll would have made a dozen. A late renewal can still cause one.
 		return third.network.LeaseRequests("get")-before < 3
 	})
 }

@@ -23,9 +23,9 @@ func TestAReleaseIsTakenAtOnce(t *testing.T) {
 }
 
 func TestRenewalsGoOnWhileTheWorkDrains(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, _ := a.leader("leader", draining(func(term *election.Term) error {
-		time.Sleep(2 * short.LeaseDuration)
+		time.Sleep(2 * expiring.LeaseDuration)
 		if !term.Valid() {
 			return errors.New("the term ended during the drain")
 		}
@@ -36,9 +36,9 @@ func TestRenewalsGoOnWhileTheWorkDrains(t *testing.T) {
 }
 
 func TestAStandbyWaitsOutALongDrain(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	leader, _ := a.leader("leader", draining(func(*election.Term) error {
-		time.Sleep(2 * short.LeaseDuration)
+		time.Sleep(2 * expiring.LeaseDuration)
 		return nil
 	}))
 	standby := a.standby("standby")
@@ -67,10 +67,10 @@ func TestADrainThatTimesOutIsAnOverrunAndNoRelease(t *testing.T) {
 }
 
 func TestAnOverrunIsReportedBeforeAStandbyCanLead(t *testing.T) {
-	a := newArena(t)
+	a := newExpiringArena(t)
 	exited, exit := context.WithCancel(t.Context())
 	defer exit()
-	leader, _ := a.leader("leader", func(r *replica) { r.config.LeaseDuration = 8 * time.Second },
+	leader, _ := a.leader("leader", func(r *replica) { r.config.LeaseDuration = 2 * expiring.RenewDeadline },
 		draining(func(*election.Term) error {
 			<-exited.Done()
 			return nil

@@ -18,9 +18,11 @@ import (
 
 func TestMain(m *testing.M) { labtest.Main(m) }
 
+// These leave room for a busy machine, on which a request can take seconds.
 const (
-	duration = 4 * time.Second
-	interval = 200 * time.Millisecond
+	duration   = 10 * time.Second
+	interval   = 500 * time.Millisecond
+	blindAfter = 5 * time.Second
 )
 
 type ward struct{ *labtest.Lab }

@@ -33,7 +33,7 @@ func (w ward) monitor(options ...func(*heartbeat.MonitorConfig)) *observer {
 	network, restConfig := w.Relay(w.Account(lab.LeaseRule("list", "watch", "patch", "create")).Config)
 	o := &observer{runner: runner{t: w.T, network: network, log: labtest.NewLog(w.T)}, states: map[string][]heartbeat.State{}}
 	config := heartbeat.MonitorConfig{
-		Namespace: w.Namespace, BlindAfter: 2 * time.Second, Logger: o.log.Logger,
+		Namespace: w.Namespace, BlindAfter: blindAfter, Logger: o.log.Logger,
 		OnChange: func(h heartbeat.Heartbeat) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
@@ -86,7 +86,8 @@ func (o *observer) neverAccused(name string) {
 
 func TestAliveSilentAndLeft(t *testing.T) {
 	w := newWard(t)
-	o, second := w.monitor(), w.monitor()
+	// A monitor that went blind for a moment would open a second watch.
+	o, second := w.monitor(func(c *heartbeat.MonitorConfig) { c.BlindAfter = time.Minute }), w.monitor()
 	sender := w.sender("a")
 	o.await("a", heartbeat.Alive)
 
@@ -178,7 +179,7 @@ func TestAMonitorThatCannotSeeAccusesNobody(t *testing.T) {
 		}, 2 * duration},
 		"its watch lags": {func(network *relay.Relay) {
 			onWatches(network, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-				server.ServeHTTP(lagging{w, func() { time.Sleep(1500 * time.Millisecond) }}, r)
+				server.ServeHTTP(lagging{w, func() { time.Sleep(blindAfter * 3 / 4) }}, r)
 			})
 		}, 3 * duration},
 		"it has to list again and again": {func(network *relay.Relay) {

@@ -49,6 +49,7 @@ func TestNoLeaseAppearsWithoutItsOwner(t *testing.T) {
 	var resolvable atomic.Bool
 	failures := make(chan error, 1000)
 	w.sender("a", func(c *heartbeat.SenderConfig) {
+		c.Duration = time.Minute // A slow request must not count as a failure.
 		c.OnFailure = func(_ int, err error) { failures <- err }
 		c.Prepare = func(_ context.Context, lease *metav1.ObjectMeta) error {
 			if len(lease.OwnerReferences) > 0 {
@@ -84,13 +85,14 @@ func TestAReplacedSenderNeitherRenewsNorDeletes(t *testing.T) {
 			t.Run(fmt.Sprintf("by %s, noticed %v", identity, noticed), func(t *testing.T) {
 				w := newWard(t)
 				old := w.sender("a", func(c *heartbeat.SenderConfig) {
+					c.Duration = time.Minute
 					if !noticed {
 						c.Duration, c.Interval = time.Hour, 0
 					}
 				})
 				old.log.Await(t, "Beating")
 				uid := w.Lease("a").UID
-				w.sender("a", func(c *heartbeat.SenderConfig) { c.Identity = identity }).log.Await(t, "Beating")
+				w.sender("a", func(c *heartbeat.SenderConfig) { c.Identity, c.Duration = identity, time.Minute }).log.Await(t, "Beating")
 
 				if noticed {
 					err := labtest.Receive(t, "the old sender to return", old.result)

@@ -3,6 +3,7 @@ package main
 import (
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
@@ -10,6 +11,7 @@ import (
 
 func TestAHandoffMovesTheTermAndTheHolderStaysAsAStandby(t *testing.T) {
 	s := newStage(t)
+	s.timings.RetryPeriod = time.Minute // The old holder stands back for a multiple of this, however slow the standby is.
 	s.run(work, "--identity", "first")
 	s.awaitSpell(1)
 	s.run(work, "--identity", "second", "--label", "topology.kubernetes.io/zone=b").says("Standing by")
@@ -38,7 +40,7 @@ func TestAHandoffFromADeadHolderSaysWhatItKnows(t *testing.T) {
 	s.awaitSpell(1)
 	holder.Signal(syscall.SIGKILL)
 	holder.exitsWith(-1)
-	handoff := s.start("handoff", fleet.Lease, "--yes", "--timeout", "3s")
+	handoff := s.start("handoff", fleet.Lease, "--yes", "--timeout", "15s")
 	handoff.exitsWith(1)
 	labtest.Contains(t, handoff.Output(), "still draining, or dead")
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/relay"
 )
 
-func TestMain(m *testing.M) { labtest.Main(m) }
+func TestMain(m *testing.M) { labtest.MainWith(m, lab.Options{}, 24) }
 
 // stage is one test's namespace, with the real binary to run in it. Whatever else a test checks, it
 // fails if work on its ledger ever overlapped.
@@ -38,11 +38,11 @@ func newStage(t *testing.T) *stage {
 	return s
 }
 
-// newExpiringStage is for a test that waits for a term to run out. A busy machine can end a term there at any time.
+// newExpiringStage is for a test that waits for a term to run out.
 func newExpiringStage(t *testing.T) *stage {
 	t.Helper()
 	s := newStage(t)
-	s.timings = fleet.Short()
+	s.timings = fleet.Expiring()
 	return s
 }
 
@@ -59,8 +59,10 @@ func (s *stage) start(args ...string) command {
 	cmd := exec.Command(s.tenure, args...)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+labtest.Must(s.Kubeconfig(config, s.Namespace))(s.T),
 		"WORKER="+s.worker, "LEDGER="+string(s.ledger), "HOME="+filepath.Dir(string(s.ledger)))
+	defer fleet.TakeTurn()()
 	c := s.watchOver(cmd)
 	c.network = network
+	labtest.Eventually(s.T, "tenure has started", func() bool { return network.LeaseRequests() > 0 || c.Exited() })
 	return c
 }
 

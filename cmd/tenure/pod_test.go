@@ -36,8 +36,8 @@ func TestAsPID1OfAPodWithACopiedBinary(t *testing.T) {
 	}
 	server := labtest.Must(url.Parse(s.Admin.Host))(t)
 
-	cmd := exec.Command("sh", "-c", inPod, "sh", filepath.Join(shared, "tenure"), "run", "--lease", fleet.Lease, "--",
-		"sh", "-c", `(sleep 0.1 &); sleep 0.5; echo "PID 1 is $(cat /proc/1/comm)"; `+work)
+	cmd := exec.Command("sh", "-c", inPod, "sh", filepath.Join(shared, "tenure"), "run", "--lease", fleet.Lease)
+	cmd.Args = append(append(cmd.Args, s.timings.Flags()...), "--", "sh", "-c", `(sleep 0.1 &); sleep 0.5; echo "PID 1 is $(cat /proc/1/comm)"; `+work)
 	cmd.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + shared, "ACCOUNT=" + account, "WORKER=" + s.worker, "LEDGER=" + string(s.ledger),
 		"KUBERNETES_SERVICE_HOST=" + server.Hostname(), "KUBERNETES_SERVICE_PORT=" + server.Port(),

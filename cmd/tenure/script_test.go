@@ -9,12 +9,14 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/tenure/tenure/internal/lab/assets"
+	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
 )
 
-// TestScripts gives each script a namespace, $NS, and the administrator's kubeconfig for it.
+// TestScripts gives each script a namespace, $NS, and the administrator's kubeconfig for it. $LONG_DURATION and
+// $LONG_DEADLINE are flags under which no term runs out. The scripts start programs all the time, so they run before
+// the parallel tests and not beside their elections.
 func TestScripts(t *testing.T) {
-	t.Parallel()
 	tenure, cluster := labtest.Program(t, "cmd/tenure", assets.Race), labtest.Shared(t)
 	kubectl := labtest.Must(cluster.Assets.Kubernetes(t.Context(), "kubectl"))(t)
 	testscript.Run(t, testscript.Params{
@@ -28,6 +30,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("NS", namespace)
 			env.Setenv("NOW", time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"))
 			env.Setenv("KUBECONFIG", kubeconfig)
+			env.Setenv("LONG_DURATION", "--leader-elect-lease-duration="+fleet.Steady().LeaseDuration.String())
+			env.Setenv("LONG_DEADLINE", "--leader-elect-renew-deadline="+fleet.Steady().RenewDeadline.String())
 			env.Setenv("TENURE", tenure)
 			env.Setenv("GORACE", os.Getenv("GORACE"))
 			env.Setenv("HOME", env.WorkDir)

@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/election"
 	leaderelection "github.com/tenure/tenure/election/clientgo"
 	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
 	"github.com/tenure/tenure/internal/lab/relay"
 	"github.com/tenure/tenure/internal/leasekind"
@@ -47,13 +48,18 @@ func newProgram(l *labtest.Lab, identity string) *program {
 			LeaseMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: "primary"}, Labels: map[string]string{"of": identity},
 			Client: typedcoordinationv1.NewForConfigOrDie(restConfig), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		},
-		LeaseDuration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: 500 * time.Millisecond, ReleaseOnCancel: true,
+		ReleaseOnCancel: true,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(ctx context.Context) { p.calls <- fmt.Sprint("started ", election.TermFrom(ctx).Token() > 0) },
 			OnStoppedLeading: func() { p.calls <- "stopped" },
 			OnNewLeader:      func(identity string) { p.leaders <- identity },
 		},
 	}
+	return p.with(fleet.Steady())
+}
+
+func (p *program) with(timings fleet.Timings) *program {
+	p.config.LeaseDuration, p.config.RenewDeadline, p.config.RetryPeriod = timings.LeaseDuration, timings.RenewDeadline, timings.RetryPeriod
 	return p
 }
 
@@ -77,14 +83,14 @@ func (p *program) expect(calls ...string) {
 
 func TestATermFromStartToRelease(t *testing.T) {
 	l := labtest.New(t)
-	first := newProgram(l, "first").start()
+	first := newProgram(l, "first").with(fleet.Expiring()).start()
 	first.expect("started true")
 	second, never := newProgram(l, "second").start(), newProgram(l, "never").start()
 	labtest.Equal(t, "leader", labtest.Receive(t, "a leader", second.leaders), "first")
 	never.stop()
 	never.expect("stopped", "returned")
 
-	time.Sleep(6 * time.Second) // The callback has long returned.
+	time.Sleep(first.config.LeaseDuration + time.Second) // The callback has long returned.
 	labtest.Equal(t, "who leads", []any{first.IsLeader(), second.IsLeader(), second.GetLeader()}, []any{true, false, "first"})
 	labtest.Equal(t, "transitions", *l.Lease("primary").Spec.LeaseTransitions, 0)
 
@@ -101,7 +107,7 @@ func TestATermFromStartToRelease(t *testing.T) {
 
 func TestWithoutReleaseOnCancelTheLeaseIsLeftToExpire(t *testing.T) {
 	l := labtest.New(t)
-	p := newProgram(l, "first")
+	p := newProgram(l, "first").with(fleet.Expiring())
 	p.config.ReleaseOnCancel = false
 	p.start().expect("started true")
 	p.stop()
@@ -124,7 +130,7 @@ func TestAHandoffStopsDetachedWorkBeforeTheRelease(t *testing.T) {
 }
 
 func TestALostTermEndsRun(t *testing.T) {
-	p := newProgram(labtest.New(t), "first").start()
+	p := newProgram(labtest.New(t), "first").with(fleet.Expiring()).start()
 	p.expect("started true")
 	p.network.Drop()
 	p.expect("stopped", "returned")
@@ -132,7 +138,7 @@ func TestALostTermEndsRun(t *testing.T) {
 }
 
 func TestACallbackThatNeverReturnsFailsTheCheckAndEndsTheProcess(t *testing.T) {
-	p, watchDog := newProgram(labtest.New(t), "first"), leaderelection.NewLeaderHealthzAdaptor(time.Minute)
+	p, watchDog := newProgram(labtest.New(t), "first").with(fleet.Expiring()), leaderelection.NewLeaderHealthzAdaptor(time.Minute)
 	labtest.Check(t, watchDog.Check(nil))
 	p.config.WatchDog = watchDog
 	p.config.Callbacks.OnStartedLeading = func(context.Context) {
@@ -150,7 +156,7 @@ func TestACallbackThatNeverReturnsFailsTheCheckAndEndsTheProcess(t *testing.T) {
 
 func TestRESTConfigSurvivesAFrozenConnection(t *testing.T) {
 	l := labtest.New(t)
-	p := newProgram(l, "first")
+	p := newProgram(l, "first").with(fleet.Expiring())
 	p.network, p.config.RESTConfig = l.Relay(l.Admin)
 	p.start().expect("started true")
 	p.network.FreezeOpen()
@@ -162,14 +168,14 @@ func TestWhatClientGoRefusesIsRefused(t *testing.T) {
 	l := labtest.New(t)
 	type config = leaderelection.LeaderElectionConfig
 	for want, spoil := range map[string]func(*config){
-		"RenewDeadline is 5s": func(c *config) { c.RenewDeadline = c.LeaseDuration },
-		"divided by 1.2":      func(c *config) { c.RetryPeriod = c.RenewDeadline },
-		"greater than zero":   func(c *config) { c.RetryPeriod = 0 },
-		"must not be nil":     func(c *config) { c.Callbacks.OnStoppedLeading = nil },
-		"the Lock is <nil>":   func(c *config) { c.Lock = nil },
-		"identity is empty":   func(c *config) { c.Lock.(*resourcelock.LeaseLock).LockConfig.Identity = "" },
-		"use a real one":      func(c *config) { c.Lock.(*resourcelock.LeaseLock).Client = nil },
-		"keep client-go":      func(c *config) { c.Coordinated = true },
+		"RenewDeadline is 3m0s": func(c *config) { c.RenewDeadline = c.LeaseDuration },
+		"divided by 1.2":        func(c *config) { c.RetryPeriod = c.RenewDeadline },
+		"greater than zero":     func(c *config) { c.RetryPeriod = 0 },
+		"must not be nil":       func(c *config) { c.Callbacks.OnStoppedLeading = nil },
+		"the Lock is <nil>":     func(c *config) { c.Lock = nil },
+		"identity is empty":     func(c *config) { c.Lock.(*resourcelock.LeaseLock).LockConfig.Identity = "" },
+		"use a real one":        func(c *config) { c.Lock.(*resourcelock.LeaseLock).Client = nil },
+		"keep client-go":        func(c *config) { c.Coordinated = true },
 	} {
 		c := newProgram(l, "first").config
 		spoil(&c)

@@ -33,6 +33,7 @@ import (
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/election/ctrlruntime"
 	"github.com/tenure/tenure/internal/lab"
+	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
 	"github.com/tenure/tenure/internal/lab/relay"
 	"github.com/tenure/tenure/internal/leasekind"
@@ -58,7 +59,7 @@ type operator struct {
 
 var operators atomic.Int32
 
-func start(l *labtest.Lab, leaderWork manager.RunnableFunc) *operator {
+func start(l *labtest.Lab, timings fleet.Timings, leaderWork manager.RunnableFunc) *operator {
 	t, port := l.T, func() string { return labtest.Must(lab.FreePort())(l.T) }
 	network, restConfig := l.Relay(l.Admin)
 	o := &operator{t: t, network: network, probes: port(), metrics: port(), webhooks: port(), tokens: make(chan int64, 100), secrets: make(chan string, 100), result: make(chan error, 1)}
@@ -91,7 +92,9 @@ func start(l *labtest.Lab, leaderWork manager.RunnableFunc) *operator {
 	var ctx context.Context
 	ctx, o.stop = context.WithCancel(t.Context())
 	go func() {
-		o.result <- ctrlruntime.Run(ctx, restConfig, options, election.Config{LeaseDuration: 5 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: 500 * time.Millisecond}, setup)
+		o.result <- ctrlruntime.Run(ctx, restConfig, options, election.Config{
+			LeaseDuration: timings.LeaseDuration, RenewDeadline: timings.RenewDeadline, RetryPeriod: timings.RetryPeriod,
+		}, setup)
 	}()
 	return o
 }
@@ -125,7 +128,7 @@ func TestAStandbyServesButCannotWriteAndFollowsTheDrain(t *testing.T) {
 	l := labtest.New(t)
 	l.Account()
 	var drained atomic.Bool
-	leader := start(l, func(ctx context.Context) error {
+	leader := start(l, fleet.Steady(), func(ctx context.Context) error {
 		<-ctx.Done()
 		time.Sleep(time.Second)
 		drained.Store(true)
@@ -135,7 +138,7 @@ func TestAStandbyServesButCannotWriteAndFollowsTheDrain(t *testing.T) {
 	leader.serves("http://127.0.0.1:"+leader.metrics+"/metrics", `leader_election_master_status{name="`+l.Namespace+`"} 1`)
 	labtest.Check(t, leader.write(l.Namespace))
 
-	standby := start(l, idle)
+	standby := start(l, fleet.Steady(), idle)
 	standby.serves("http://127.0.0.1:"+standby.probes+"/healthz?verbose", "leader-election ok")
 	standby.serves("https://127.0.0.1:"+standby.webhooks+"/hook", "hooked")
 	labtest.Eventually(t, "it stands by", func() bool { return standby.network.LeaseRequests("watch") > 0 })
@@ -158,7 +161,7 @@ func TestItLeadsAgainAfterAnOutage(t *testing.T) {
 	l := labtest.New(t)
 	l.Account()
 	ended := make(chan error, 10)
-	o := start(l, func(ctx context.Context) error {
+	o := start(l, fleet.Expiring(), func(ctx context.Context) error {
 		<-ctx.Done()
 		ended <- context.Cause(ctx)
 		return nil
@@ -182,7 +185,7 @@ func TestItLeadsAgainAfterAnOutage(t *testing.T) {
 
 func TestARunnablesErrorEndsRunAfterARelease(t *testing.T) {
 	l, failure := labtest.New(t), errors.New("it broke")
-	o := start(l, func(context.Context) error { return failure })
+	o := start(l, fleet.Steady(), func(context.Context) error { return failure })
 	labtest.ErrorIs(t, labtest.Receive(t, "Run to return", o.result), failure)
 	labtest.Equal(t, "holder", leasekind.Holder(l.Lease(l.Namespace)), "")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -48,8 +49,11 @@ func Defaults() Timings {
 	return Timings{candidate.DefaultLeaseDuration, candidate.DefaultRenewDeadline, candidate.DefaultRetryPeriod}
 }
 
-// Short are for tests: quick, yet with room for a busy machine.
+// Short are quick, but a machine that stalls for three seconds ends a term. Tests of an election use Expiring or Steady.
 func Short() Timings { return Timings{5 * time.Second, 3 * time.Second, 500 * time.Millisecond} }
+
+// Expiring are for tests that must wait for a term to run out, or outlast one. A renewal may take seven seconds.
+func Expiring() Timings { return Timings{12 * time.Second, 8 * time.Second, time.Second} }
 
 // Steady are for tests in which no term may run out, however busy the machine is.
 func Steady() Timings { return Timings{3 * time.Minute, 2 * time.Minute, 500 * time.Millisecond} }
@@ -122,6 +126,15 @@ func New(ctx context.Context, cluster *lab.Cluster, programs Programs, timings T
 	}, err
 }
 
+var starting = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// TakeTurn waits until fewer programs are starting than there are processors. Call done when the program has started.
+// A start costs far more than standing by, and dozens at once would hold up the renewals of every running election.
+func TakeTurn() (done func()) {
+	starting <- struct{}{}
+	return func() { <-starting }
+}
+
 // Add starts a replica, and returns once it is competing.
 func (f *Fleet) Add(ctx context.Context, kind Kind, zone string) (*Replica, error) {
 	r := &Replica{Name: fmt.Sprintf("replica-%d", len(f.Replicas)+1), Zone: zone, Kind: kind}
@@ -138,6 +151,7 @@ func (f *Fleet) Add(ctx context.Context, kind Kind, zone string) (*Replica, erro
 	if err != nil {
 		return nil, err
 	}
+	defer TakeTurn()()
 	if r.Process, err = f.cluster.Run(f.command(r, kubeconfig)); err != nil {
 		return nil, err
 	}

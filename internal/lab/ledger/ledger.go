@@ -10,7 +10,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -61,25 +63,42 @@ type Spell struct {
 type Spells []Spell
 
 // Read returns all the work so far.
-func (l Ledger) Read() (Spells, error) {
-	text, err := os.ReadFile(string(l))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (l Ledger) Read() (Spells, error) { return l.newReader().read() }
+
+// reader reads each entry once. Reading a whole ledger at every poll would take the processor from the work itself.
+type reader struct {
+	ledger Ledger
+	offset int64
+	// latest has the last entry of each spell, by the fields that never change.
+	latest map[string][]byte
+}
+
+func (l Ledger) newReader() *reader { return &reader{ledger: l, latest: map[string][]byte{}} }
+
+func (r *reader) read() (Spells, error) {
+	file, err := os.Open(string(r.ledger))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.NewSectionReader(file, r.offset, math.MaxInt64-r.offset))
+	if err != nil {
 		return nil, err
 	}
 	// A line without its end is still being written.
 	text = text[:bytes.LastIndexByte(text, '\n')+1]
-
-	// Only the last entry of each spell is parsed, which keeps polling a long ledger cheap.
-	latest := map[string][]byte{}
+	r.offset += int64(len(text))
 	for line := range bytes.Lines(text) {
-		latest[string(line[:bytes.LastIndexByte(line, ' ')+1])] = line
+		r.latest[string(line[:bytes.LastIndexByte(line, ' ')+1])] = line
 	}
 
 	var spells Spells
-	for _, entry := range latest {
+	for _, entry := range r.latest {
 		var s Spell
 		if _, err := fmt.Sscanf(string(entry), "%q %d %d %d\n", &s.Worker, &s.Token, &s.Start, &s.End); err != nil {
-			return nil, fmt.Errorf("the ledger %s has the damaged line %q: %w", l, entry, err)
+			return nil, fmt.Errorf("the ledger %s has the damaged line %q: %w", r.ledger, entry, err)
 		}
 		spells = append(spells, s)
 	}
@@ -88,9 +107,11 @@ func (l Ledger) Read() (Spells, error) {
 }
 
 // Await returns the spells once there are at least n.
-func (l Ledger) Await(ctx context.Context, n int) (Spells, error) {
+func (l Ledger) Await(ctx context.Context, n int) (Spells, error) { return l.newReader().await(ctx, n) }
+
+func (r *reader) await(ctx context.Context, n int) (Spells, error) {
 	for {
-		spells, err := l.Read()
+		spells, err := r.read()
 		if err != nil || len(spells) >= n {
 			return spells, err
 		}
@@ -104,9 +125,9 @@ func (l Ledger) Await(ctx context.Context, n int) (Spells, error) {
 
 // AwaitEnd returns the nth spell, counting from 1, once it has stopped growing.
 func (l Ledger) AwaitEnd(ctx context.Context, n int) (Spell, error) {
-	for {
+	for r := l.newReader(); ; {
 		now := clock.Now()
-		spells, err := l.Await(ctx, n)
+		spells, err := r.await(ctx, n)
 		if err != nil {
 			return Spell{}, err
 		}
