@@ -1,13 +1,17 @@
 package fencer_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/fence"
@@ -163,4 +167,40 @@ func TestAWholeRackIsNotFencedThoughANodeFoundOffIsReleased(t *testing.T) {
 	s.victim.SetPower(false)
 	s.awaitStep("Released")
 	s.nothingSwitched()
+}
+
+func TestARefusedFenceByHandLeavesTheRecordAsItWas(t *testing.T) {
+	sideBySide(t)
+	for brake, patch := range map[string]string{fence.BrakeStorm: `{"spec":{"maxUnhealthy":0}}`, fence.BrakeDryRun: `{"spec":{"mode":"DryRun"}}`} {
+		t.Run(brake, func(t *testing.T) {
+			s := newScene(t, 1)
+			s.start()
+			s.patch(s.Policy, patch)
+			s.victim.Hang()
+			before := s.awaitBrake(s.victim, brake)
+			s.tenure(1, "fence node --yes --reason impatience "+s.victim.Name)
+			var after v1alpha1.NodeFence
+			labtest.Check(t, s.rig.Tenure.Get(t.Context(), client.ObjectKeyFromObject(before), &after))
+			labtest.Equal(t, "spec", after.Spec, before.Spec)
+			s.nothingSwitched()
+		})
+	}
+}
+
+func TestAKubeletGetsTheIntervalThatItWasSeenToKeep(t *testing.T) {
+	const interval = 20 * time.Second // Its Lease says a fifth of that.
+	s := newScene(t, 1)
+	s.start()
+	s.victim.CutOffKubelet(true)
+	// The interval is judged by the node's clock, so these renewals need not really be so far apart.
+	var lastRenewal time.Time
+	for i, past := 0, time.Now().Add(-time.Hour); i < 5; i++ {
+		time.Sleep(time.Second)
+		lastRenewal = time.Now()
+		patch := fmt.Appendf(nil, `{"spec":{"renewTime":%q}}`, past.Add(time.Duration(i)*interval).UTC().Format(metav1.RFC3339Micro))
+		leases := s.rig.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+		labtest.Must(leases.Patch(t.Context(), s.victim.Name, types.MergePatchType, patch, metav1.PatchOptions{}))(t)
+	}
+	s.victim.Hang()
+	labtest.Equal(t, "it waited", fence.Began(s.awaitStep("Released")).Sub(lastRenewal) >= interval, true)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/fleet"
 	"github.com/tenure/tenure/internal/lab/labtest"
 	"github.com/tenure/tenure/internal/lab/rig"
+	"github.com/tenure/tenure/internal/lab/site"
 )
 
 // These scenarios disturb the controllers or the whole cluster, so each group has its own.
@@ -36,13 +37,19 @@ func TestWholeClusterFaults(t *testing.T) {
 	t.Run("the API freezes for a minute", func(t *testing.T) {
 		s := sceneIn(t, r, 3, rig.RealMachine())
 		s.Policy.Spec.SilentFor, s.Policy.Spec.WitnessSilentFor = nil, nil
+		s.Policy.Spec.UnhealthyConditions = []v1alpha1.UnhealthyCondition{{Type: site.Deadlock, Status: metav1.ConditionTrue, For: *duration(time.Minute)}}
 		s.giveEachAPod()
 		labtest.Check(t, s.Protect(labtest.Context(t)))
+		// The condition outlasts its time during the freeze, where nobody can see that.
+		s.victim.ReportDeadlock(true)
+		labtest.Eventually(t, "the condition is reported", func() bool { return len(s.node(s.victim).Status.Conditions) > 1 })
+		time.Sleep(2 * time.Second)
 		r.APIServer().Signal(syscall.SIGSTOP)
 		time.Sleep(time.Minute)
 		r.APIServer().Signal(syscall.SIGCONT)
 		time.Sleep(20 * time.Second)
 		labtest.Equal(t, "records", labtest.Must(s.Records(t.Context()))(t), nil)
+		s.victim.ReportDeadlock(false)
 
 		// Both processes are still there, and one of them works again.
 		labtest.Equal(t, "a controller exited", slices.ContainsFunc(r.Controllers(), (*rig.Controller).Exited), false)

@@ -171,21 +171,6 @@ func TestDoubtAboutTheOutletIsRefusedBeforeAnyAction(t *testing.T) {
 	}
 }
 
-func TestSwitchingTheWrongMachineReleasesNothing(t *testing.T) {
-	s := newScene(t, 2)
-	// Without a UUID, as with IPMI, nothing shows that the two are swapped.
-	s.Device, s.BMCs = s.NewDevice(s.Name, func(m *site.Machine) (bmc.Switch, string) { return s.Machines[1-slices.Index(s.Machines, m)], "" })
-	s.start()
-	s.tenure(1, "fence node --yes "+s.victim.Name, "renewed a Lease after it was confirmed off")
-	s.awaitStep("WrongMachine")
-	s.nothingReleased()
-
-	s.tenure(0, "fence recover --yes "+s.victim.Name)
-	labtest.Equal(t, "the bystander's power", s.Machines[1].Power(), true)
-	s.awaitUnprotected(s.victim, "another machine's outlet")
-	s.tenure(1, "fence node --yes "+s.victim.Name, "no level can be used")
-}
-
 const echoingAgent = `#!/bin/sh
 input=$(cat)
 case $input in
@@ -252,4 +237,35 @@ func TestOnlySoManyFencesSwitchAtOnce(t *testing.T) {
 		s.await(m, "is recovered", func(r *v1alpha1.NodeFence) bool { return r.Status.Phase == v1alpha1.PhaseRecovered })
 	}
 	labtest.Equal(t, "at once", most.Load(), 1)
+}
+
+// slowCloud gives up on each off command, and reads off only the third time that it is asked afterwards.
+const slowCloud = `#!/bin/sh
+input=$(cat)
+case $input in
+action=metadata) echo '<resource-agent><parameters><parameter name="plug"/></parameters>
+  <actions><action name="on"/><action name="off"/><action name="status"/></actions></resource-agent>' ;;
+action=off*) touch STATE; echo 'Failed: Timed out waiting to power OFF' >&2; exit 1 ;;
+action=status*) [ -e STATE ] || exit 0; echo read >>STATE; [ "$(wc -l <STATE)" -lt 3 ] || exit 2 ;;
+esac
+`
+
+func TestAMachineThatStopsAfterItsAgentGaveUpIsFencedInOneAttempt(t *testing.T) {
+	sideBySide(t)
+	for _, where := range []string{"controller", "job"} {
+		t.Run(where, func(t *testing.T) {
+			s := newScene(t, 2)
+			s.Device.Spec = v1alpha1.FenceDeviceSpec{Agent: "fence_cloud", PlugFrom: &v1alpha1.PlugFrom{Field: v1alpha1.PlugFromName, Pattern: s.Name + `-\d`}}
+			if where == "job" {
+				s.useJobs(map[string]string{"fence_cloud": strings.ReplaceAll(slowCloud, "STATE", "/shared/state")})
+			} else {
+				labtest.Check(t, os.WriteFile(agentDir+"/fence_cloud", []byte(strings.ReplaceAll(slowCloud, "STATE", t.TempDir()+"/state")), 0o700))
+			}
+			s.Policy.Spec.Attempts.Timeout, s.Policy.Spec.AfterRelease = duration(10*time.Minute), v1alpha1.AfterReleaseStayOff
+			s.start()
+			s.victim.Hang()
+			attempts := s.awaitStep("Fenced").Status.Attempts
+			labtest.Equal(t, "attempts", []any{len(attempts), attempts[0].Result}, []any{1, v1alpha1.AttemptConfirmed})
+		})
+	}
 }

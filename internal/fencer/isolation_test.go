@@ -7,6 +7,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/fence"
 	"github.com/tenure/tenure/internal/lab/bmc"
@@ -172,6 +176,35 @@ func TestAPersonCanEndAnIsolationByConfirmingThatTheNodeIsOff(t *testing.T) {
 	s.tenure(0, "fence confirm --yes "+s.victim.Name, "counts as off")
 	s.awaitPhase(v1alpha1.PhaseOff)
 	labtest.Equal(t, "port", s.victim.Port.Power(), true)
+}
+
+func TestALaterPodOnUncutStorageWaitsForThePowerEvenIfTheRecordIsDeleted(t *testing.T) {
+	s := newScene(t, 2)
+	s.isolateWithASwitch(time.Hour)
+	s.start()
+	s.victim.CutOff(true)
+	record := s.awaitStep("StaysIsolated")
+
+	pods := s.rig.Client.CoreV1().Pods(s.db.Namespace)
+	labtest.Must(pods.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: corev1.PodSpec{
+		NodeName: s.victim.Name, Containers: []corev1.Container{{Name: "a", Image: "a"}}, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+		Volumes: []corev1.Volume{{Name: "share", VolumeSource: corev1.VolumeSource{NFS: &corev1.NFSVolumeSource{Server: "files.invalid", Path: "/"}}}},
+	}}, metav1.CreateOptions{}))(t)
+	labtest.Eventually(t, "the node is no longer out of service", func() bool {
+		time.Sleep(300 * time.Millisecond)
+		return fence.MarksOf(s.node(s.victim)) == fence.Marks{Tainted: true, Guarded: true}
+	})
+	labtest.Check(t, pods.Delete(t.Context(), "late", metav1.DeleteOptions{}))
+	labtest.Check(t, s.rig.Tenure.Delete(t.Context(), record))
+	labtest.Contains(t, s.awaitStep("StillIsolated").Status.Message, "share of the pod "+s.db.Namespace+"/late")
+	labtest.Must(pods.Get(t.Context(), "late", metav1.GetOptions{}))(t)
+
+	s.cutThePowerNow()
+	labtest.Eventually(t, "the pod is gone, and the node has its storage and its power back", func() bool {
+		time.Sleep(300 * time.Millisecond)
+		_, err := pods.Get(t.Context(), "late", metav1.GetOptions{})
+		return apierrors.IsNotFound(err) && s.victim.PowerCuts() == 1 && s.victim.Port.Power() && s.victim.Power()
+	})
 }
 
 func TestEachAgentMustBeListedForWhatItCuts(t *testing.T) {
