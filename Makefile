@@ -88,6 +88,7 @@ RENDER = bin/helm template tenure charts/tenure --namespace tenure-system --no-h
 generate: bin/controller-gen bin/helm
 	go mod tidy
 	bin/controller-gen object crd paths=./api/... output:crd:dir=charts/tenure/files
+	sed -i -f api/v1alpha1/conditions.sed charts/tenure/files/*.yaml
 	$(RENDER) --set createNamespace=true >deploy/install.yaml
 	$(RENDER) --set controller.enabled=false >deploy/evacuation.yaml
 	go run ./internal/lab/cmd/pictures benchmarks <docs/benchmarks.md >docs/pictures/benchmarks.svg

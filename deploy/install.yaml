@@ -446,6 +446,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     message:
                       description: |-
@@ -491,9 +492,6 @@ spec:
                   - status
                   - type
                   type: object
-                  x-kubernetes-validations:
-                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
-                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -941,6 +939,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     message:
                       description: |-
@@ -986,9 +985,6 @@ spec:
                   - status
                   - type
                   type: object
-                  x-kubernetes-validations:
-                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
-                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -1258,6 +1254,7 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                       type: string
                     message:
                       description: |-
@@ -1303,9 +1300,6 @@ spec:
                   - status
                   - type
                   type: object
-                  x-kubernetes-validations:
-                  - message: lastTransitionTime must be a time such as 2030-01-01T12:00:00Z
-                    rule: self.lastTransitionTime == self.lastTransitionTime
                 type: array
                 x-kubernetes-list-map-keys:
                 - type

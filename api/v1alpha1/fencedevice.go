@@ -120,7 +120,6 @@ type FenceDeviceStatus struct {
 	ObservedCheck string `json:"observedCheck,omitempty"`
 	// +listType=map
 	// +listMapKey=type
-	// +kubebuilder:validation:items:XValidation:rule="self.lastTransitionTime == self.lastTransitionTime",message="lastTransitionTime must be a time such as 2030-01-01T12:00:00Z"
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Warning says how the agent can mislead, where that is known and Tenure cannot guard against it.
 	Warning string `json:"warning,omitempty"`

@@ -226,7 +226,6 @@ type FencePolicyStatus struct {
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// +listType=map
 	// +listMapKey=type
-	// +kubebuilder:validation:items:XValidation:rule="self.lastTransitionTime == self.lastTransitionTime",message="lastTransitionTime must be a time such as 2030-01-01T12:00:00Z"
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Selected counts the nodes that the selector picks.
 	// +optional

@@ -128,7 +128,6 @@ type NodeFenceStatus struct {
 	Message string `json:"message,omitempty"`
 	// +listType=map
 	// +listMapKey=type
-	// +kubebuilder:validation:items:XValidation:rule="self.lastTransitionTime == self.lastTransitionTime",message="lastTransitionTime must be a time such as 2030-01-01T12:00:00Z"
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// Policy is the one that the fence runs under.

@@ -14,9 +14,8 @@ var (
 		`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`,
 	}
 	readabilityRules = []any{
-		// The first three fail exactly when the value does not parse.
+		// The first two fail exactly when the value does not parse.
 		"duration(self) == duration(self)",
-		"self.lastTransitionTime == self.lastTransitionTime",
 		"''.find(self) == ''",
 		"type(self) != int || self <= 2147483647",
 		"!has(self.matchExpressions) || self.matchExpressions.all(e, has(e.values) && size(e.values) > 0 ? " +
