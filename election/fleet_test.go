@@ -15,9 +15,11 @@ import (
 	"github.com/tenure/tenure/internal/lab/labtest"
 )
 
+// programs are built as they ship. Dozens run at once, and with the race detector they would need more than one core.
+// It sees the same code in the tests that run candidates in this process, and in the tests of cmd/tenure.
 var programs = sync.OnceValues(func() (fleet.Programs, error) {
 	finder := assets.Finder{Progress: io.Discard}
-	built, err := fleet.Build(context.Background(), finder, assets.Race)
+	built, err := fleet.Build(context.Background(), finder, assets.Static)
 	if err == nil {
 		built.Old, err = finder.Build(context.Background(), "election/testdata/oldclient", assets.Static)
 	}

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	if kubeconfig := os.Getenv(sleeperKubeconfig); kubeconfig != "" {
 		os.Exit(sleeper(kubeconfig))
 	}
-	labtest.MainWith(m, lab.Options{}, 24)
+	labtest.MainWith(m, lab.Options{}, 32)
 }
 
 const leaseName = fleet.Lease

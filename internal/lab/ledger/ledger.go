@@ -20,11 +20,13 @@ import (
 	"github.com/tenure/tenure/internal/clock"
 )
 
-// resolution is the time between entries, and so how much of a killed worker's spell can go unseen.
-const resolution = 10 * time.Millisecond
+// resolution is the time between entries, and so how much of a killed worker's spell can go unseen. The start of
+// a spell, and the end of one that was not killed, are exact. A shorter time is costly: at 10 ms, each worker takes
+// 2.5 % of a core, and the tests run dozens.
+const resolution = 50 * time.Millisecond
 
 // stillness is how long a spell must go without an entry to count as over.
-const stillness = 100 * resolution
+const stillness = time.Second
 
 // Ledger is the path of the file, which need not exist yet.
 type Ledger string
@@ -118,7 +120,7 @@ func (r *reader) await(ctx context.Context, n int) (Spells, error) {
 		select {
 		case <-ctx.Done():
 			return spells, fmt.Errorf("waiting for spell %d of work, after %v: %w", n, spells, ctx.Err())
-		case <-time.After(5 * resolution):
+		case <-time.After(resolution):
 		}
 	}
 }
