@@ -90,7 +90,8 @@ func TestARollingUpdateToAnAdapterAndBack(t *testing.T) {
 func TestDoctorSeesASkippedStage(t *testing.T) {
 	binaries := labtest.Must(programs())(t)
 	l := labtest.New(t)
-	f := labtest.Must(fleet.New(t.Context(), l.Cluster, binaries, fleet.Steady()))(t)
+	// The old client does not retry its release, which can lose to its own last renewal. Its lock then has to expire.
+	f := labtest.Must(fleet.New(t.Context(), l.Cluster, binaries, expiring))(t)
 	defer f.Stop()
 	doctor := func(parts ...string) {
 		t.Helper()
