@@ -219,14 +219,28 @@ func (m *machine) unconfirmedOffs() []v1alpha1.Attempt {
 	return slices.DeleteFunc(attempts, func(a v1alpha1.Attempt) bool { return operationOf(a) != powerOff || !doubtful(a) })
 }
 
-// watchLateCommands reads the outlets at which a command may yet land. It does so for a node that heartbeats too,
-// because the command may land on another machine. Reads in Jobs are too costly for this.
-func (m *machine) watchLateCommands() {
+// watchLateCommands reads the outlets at which an off command may have landed unseen, and reports whether it knows how
+// they stand. It does so for a node that heartbeats too, because the command may land on another machine.
+func (m *machine) watchLateCommands() (known bool) {
+	known = true
 	for _, attempt := range m.unconfirmedOffs() {
-		if attempt.Jobs == 0 && !m.attemptRunning() && m.mayStillArrive(powerOff) {
+		// One reading must follow the attempt, and one the last moment at which its command could land.
+		since := m.now.Sub(cmp.Or(attempt.Finished, &attempt.Started).Time)
+		open := since < attempt.Timeout.Duration
+		if !open {
+			since -= attempt.Timeout.Duration
+		}
+		level, changed := m.configured(attempt.Outlets)
+		switch since = max(since, time.Second); {
+		case changed != "":
+		case !level.all(func(o Outlet) bool { return o.Age <= since }):
+			known = false
+			m.do(Read{attempt.Outlets, since})
+		case open && attempt.Jobs == 0: // Each read in a Job costs a pod.
 			m.do(Read{attempt.Outlets, readingLifetime / 2})
 		}
 	}
+	return known
 }
 
 // powerTouched returns the outlets whose power may have been cut, the last first.

@@ -75,7 +75,8 @@ func (m Member) unprovenCommands() (commands []UnprovenCommand) {
 // perhapsABystander holds the fence of a node whose silence another node's command on the same device may have caused.
 // If the device's addresses are mixed up, each such fence would switch off one more healthy machine.
 func (m *machine) perhapsABystander(outlets []v1alpha1.Outlet) *hold {
-	silentSince, other := Began(m.record).Add(-m.policy().SilentFor.Duration-m.kubeletDue()), ""
+	// The node's clock may be wrong, and the record may have been opened late, so the earlier of the two counts.
+	silentSince, other := slices.MinFunc([]time.Time{m.Kubelet.Renewed, Began(m.record).Add(-m.policy().SilentFor.Duration)}, time.Time.Compare), ""
 	for _, command := range m.Unproven {
 		sameDevice := slices.ContainsFunc(outlets, func(o v1alpha1.Outlet) bool { return o.Device == command.Device })
 		if sameDevice && command.Node != m.record.Spec.NodeName && (command.Until.IsZero() || silentSince.Before(command.Until)) {

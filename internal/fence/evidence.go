@@ -78,7 +78,7 @@ func (p Pulse) mayRenewSlowly() bool {
 }
 
 // fellQuiet is quiet for a node that was alive when its outlet was switched off.
-func (p Pulse) fellQuiet() bool { return p.quiet() && (p.hasWitness() || !p.mayRenewSlowly()) }
+func (p Pulse) fellQuiet() bool { return p.quiet() && !p.mayRenewSlowly() }
 
 func (p Pulse) snapshot() v1alpha1.Heartbeats {
 	of := func(b Beat) *metav1.MicroTime {

@@ -68,7 +68,8 @@ func (m *machine) verdictDue() bool {
 	return m.heardUnderOldBoot() >= max(bootReport, m.kubeletDue()+proofLag)
 }
 
-// bootExplainsHeartbeats is false where the node was shown to live on, and has rebooted only since.
+// bootExplainsHeartbeats is false where the node was shown to live on, and has rebooted only since. The exception is a
+// kubelet that was slow to report its new boot: its node had been silent and released, and its outlet reads on.
 func (m *machine) bootExplainsHeartbeats() bool {
 	fence := m.status.Fence
 	if !m.rebooted() || !fence.Refuted {
@@ -76,7 +77,7 @@ func (m *machine) bootExplainsHeartbeats() bool {
 	}
 	soon := fence.HeardAgain != nil && m.now.Sub(fence.HeardAgain.Time) < slowBootReport
 	level, _ := m.configured(fence.Outlets)
-	return soon && m.attemptInPhase(powerOn) == nil && (len(fence.Outlets) == 0 || level.all(lastReadOn))
+	return soon && m.released() && m.attemptInPhase(powerOn) == nil && (len(fence.Outlets) == 0 || level.all(lastReadOn))
 }
 
 func lastReadOn(o Outlet) bool { return o.LastRead == v1alpha1.PowerOn }

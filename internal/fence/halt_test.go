@@ -167,3 +167,29 @@ func TestAKubeletThatIsSlowToReportItsNewBootLeavesNoDoubt(t *testing.T) {
 	labtest.Equal(t, "doubted", i.record.Status.Fence.Doubted, nil)
 	labtest.Equal(t, "attempts", i.attempts(), []string{"pOff"})
 }
+
+func TestACommandThatLandsAfterTheFenceWasCalledOffStillShowsAWrongOutlet(t *testing.T) {
+	i := fencedByHand()
+	i.record.Spec.Recover++
+	i.run(time.Second)
+	i.finish(v1alpha1.AttemptLost)
+	i.run(time.Second)
+	i.readsOff()
+	for range 30 {
+		i.renews()
+		i.run(time.Second)
+	}
+	labtest.Equal(t, "refuted", i.record.Status.Fence.Refuted, true)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseWithdrawing)
+}
+
+func TestALiveNodesNextAttemptWaitsForAReadingOfTheLastOutlet(t *testing.T) {
+	i := fencedByHand()
+	i.finish(v1alpha1.AttemptLost)
+	i.changeOutlet(func(o *fence.Outlet) { o.Age = time.Hour })
+	i.run(10 * time.Second)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"pOff"})
+	i.changeOutlet(func(o *fence.Outlet) { o.Age, o.LastRead = 0, v1alpha1.PowerOn })
+	i.run(time.Second)
+	labtest.Equal(t, "attempts", i.attempts(), []string{"pOff", "pOff"})
+}

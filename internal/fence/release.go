@@ -56,7 +56,7 @@ func (m *machine) release() {
 	quiet := m.fellQuiet() || m.bySilence() && m.quiet()
 	if !m.released() && (m.deleted() || m.recoveryAsked()) {
 		// Until the node has missed a renewal, its outlet may yet prove to be another machine's.
-		if quiet {
+		if quiet && m.fresh() {
 			m.beginWithdrawal("Withdrawn", "the fence was called off before anything was released")
 		}
 		return

@@ -52,7 +52,10 @@ func (m *machine) fence() {
 		m.status.Policy = m.Policies[0].Name
 	}
 	m.do(m.reads()...)
-	m.watchLateCommands()
+	// The next level would silence the node, and so hide that an earlier command had gone to another machine.
+	if !m.watchLateCommands() && m.beating() {
+		return
+	}
 
 	found := m.evidence()
 	if found == nil && !m.bySilence() {

@@ -32,14 +32,14 @@ func (m *machine) withdraw() {
 		m.awaitPower() // An older controller withdraws such a fence when its record is deleted.
 		return
 	}
-	if m.onlyReturned() && m.resumes() {
+	switching := m.attemptRunning() || !m.watchLateCommands() || m.mayStillSwitchOff()
+	if m.onlyReturned() && m.resumes() || m.checksOutletFirst() {
 		return
 	}
 	why, cut, marks := m.withdrawnFor(), len(CutOff(m.status)) > 0, Marks{}
 	if cut && !m.deleted() || m.oldPodsMayRun() {
 		marks = fencing // A node without its storage must get no pods.
 	}
-	switching := m.attemptRunning() || m.mayStillSwitchOff()
 	if switching && m.awaitsHeartbeat() {
 		m.status.LastHeartbeats = m.snapshot()
 	}
@@ -85,7 +85,6 @@ func (m *machine) resumes() bool {
 		return false
 	}
 	m.do(m.reads()...)
-	m.watchLateCommands()
 	found := m.firstEvidence()
 	if m.switchedOff() != nil {
 		found = &evidence{text: "the power was cut just as the node returned"}
@@ -97,6 +96,18 @@ func (m *machine) resumes() bool {
 		m.enter(v1alpha1.PhaseFencing, "Resumed", "the fence goes on, because "+found.text)
 		m.setCondition(v1alpha1.ConditionRecovered, metav1.ConditionFalse, "NotYet", "")
 	}
+	return true
+}
+
+// checksOutletFirst is for a command that took effect after a person called the fence off. The fence is confirmed with
+// that request still standing, so that it is undone only once the node has shown whether the outlet was its own.
+func (m *machine) checksOutletFirst() bool {
+	outlets := m.switchedOff()
+	if outlets == nil || m.status.Fence != nil || m.rebooted() || m.onlyReturned() || !m.deleted() && m.record.Spec.Recover == 0 {
+		return false
+	}
+	m.status.ObservedRecover = max(0, m.record.Spec.Recover-1)
+	m.confirm(v1alpha1.FenceSwitched, outlets)
 	return true
 }
 

@@ -76,7 +76,8 @@ func Replay(world World, seed uint64, tally Tally, trace io.Writer) *Violation {
 }
 
 // Run plays the seeds from first on, on every processor. It returns the violation with the lowest seed, if any.
-func Run(world World, first, count uint64) (total Tally, violation *Violation) {
+// Given a rule, it passes over the histories that break another.
+func Run(world World, first, count uint64, rule string) (total Tally, violation *Violation) {
 	var (
 		next    atomic.Uint64
 		failed  atomic.Bool
@@ -92,7 +93,9 @@ func Run(world World, first, count uint64) (total Tally, violation *Violation) {
 				if i >= count {
 					break
 				}
-				found = Replay(world, first+i, tally, nil)
+				if broken := Replay(world, first+i, tally, nil); broken != nil && (rule == "" || rule == broken.Rule) {
+					found = broken
+				}
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -22,7 +22,7 @@ func TestNoRuleIsBroken(t *testing.T) {
 	program := labtest.Program(t, "internal/sim/cmd/sim", assets.Static)
 	for world, happenings := range map[string][]string{
 		"election": {"term", "overrun", "deletion", "pause"},
-		"fencing":  {"release by Switched", "release by Isolated", "release by CrashDump", "phase Halted", "phase Reconnecting", "phase Deleted"},
+		"fencing":  {"release by Switched", "release by Isolated", "release by CrashDump", "phase Halted", "phase Reconnecting", "phase Deleted", "late pod"},
 	} {
 		output, err := exec.CommandContext(t.Context(), program, "-count=3000", world).CombinedOutput()
 		if err != nil {
@@ -75,12 +75,24 @@ var variants = []variant{
 	{"a command that was sent has worked", fencing.ConfirmedFence, "fence/attempts.go", "if last := m.lastAttempt(); last != nil && operationOf(*last) == o &&",
 		"if last := m.lastAttempt(); BROKEN && last != nil && doubtful(*last) { last.Result = v1alpha1.AttemptConfirmed }; SOUND"},
 	{"a command that was sent has worked", fencing.ConfirmedFence, "fence/release.go", "m.byPerson() || m.fencedBy(v1alpha1.FenceCrashDump)", or},
-	{"the heartbeats need not stop", fencing.ConfirmedFence, "fence/release.go", "!m.quiet()", unless},
+	{"the heartbeats need not stop", fencing.ConfirmedFence, "fence/release.go", "!quiet", unless},
 	{"isolation covers any volume", fencing.ConfirmedFence, "fence/isolate.go", "!slices.Contains(isolate.ReleaseClasses, volume.Class)", unless},
 	{"silence is a kdump notice", fencing.ConfirmedFence, "fence/kdump.go", `m.notice() != ""`, "BROKEN && m.quiet() || SOUND"},
 	{"a released node that returns is connected again", fencing.OneWriter, "fence/isolate.go", "len(CutOff(m.status)) > 0 && m.released()", unless},
-	{"a failed attempt is over", fencing.NoLateCommand, "fence/attempts.go", "!doubtful(a)", or},
-	{"a Job is waited out from its start", fencing.NoLateCommand, "fence/attempts.go", "a.Jobs > 0", unless},
+	{"a failed attempt is over", fencing.NoLateCommand, "fence/attempts.go", "case doubtful(a):", "case !BROKEN && doubtful(a):"},
+	{"a command is waited out from its attempt's start", fencing.NoLateCommand, "fence/attempts.go", "cmp.Or(a.Finished, &a.Started).Time",
+		"map[bool]time.Time{true: a.Started.Time, false: SOUND}[BROKEN]"},
+	{"a second command that was confirmed is over", fencing.NoLateCommand, "fence/attempts.go", "a.Result == v1alpha1.AttemptConfirmed && afterDoubt", unless},
+	{"a condition's clock runs through blindness", fencing.OnlyTheDead, "fence/evidence.go", "return min(f.Conditions[condition], f.Seeing)",
+		"if BROKEN { return f.Conditions[condition] }; SOUND"},
+	{"a kubelet renews as its Lease says", fencing.OnlyTheDead, "fence/evidence.go", "p.Kubelet.Interval <= due", or},
+	{"isolation covers a later pod", fencing.ConfirmedFence, "fence/switch.go", `m.notCut() != ""`, unless},
+	{"etcd has no quorum", fencing.Quorum, "fence/census.go", "q.has(m.Node) && members.live <= members.size/2", unless},
+	{"any number of nodes may be left off", fencing.Brakes, "fence/brakes.go", `m.HalfOff != ""`, unless},
+	{"a wrong outlet leaves the others in use", fencing.WrongOutlet, "fence/halt.go", "len(fence.Doubted) == 0", unless},
+	{"a bystander's silence is its own", fencing.WrongOutlet, "fence/doubt.go", `other == ""`, or},
+	{"a wrong machine is left off", fencing.WrongOutlet, "fence/halt.go", "!m.attemptRunning() && failures <", "!BROKEN && SOUND"},
+	{"a reboot clears a wrong outlet", fencing.WrongOutlet, "fence/halt.go", "!m.rebooted() || !fence.Refuted", or},
 	{"cached facts will do", fencing.OnlyTheDead, "fence/switch.go", "case m.fresh():", "case BROKEN && m.Workload != nil || m.fresh():"},
 	{"a witness has no time of its own", fencing.OnlyTheDead, "fence/evidence.go", "!witnessInGrace {", "(BROKEN || !witnessInGrace) {"},
 	{"a storm holds nothing", fencing.Brakes, "fence/brakes.go", `m.Storm != ""`, unless},
@@ -120,17 +132,17 @@ func buildVariants(t *testing.T) string {
 
 func TestEveryBrokenVariantIsCaught(t *testing.T) {
 	program := buildVariants(t)
-	play := func(flaw, world string, count int) string {
-		cmd := exec.CommandContext(t.Context(), program, fmt.Sprint("-count=", count), world)
+	play := func(flaw, rule, world string, count int) string {
+		cmd := exec.CommandContext(t.Context(), program, fmt.Sprint("-count=", count), "-rule", rule, world)
 		cmd.Env = append(os.Environ(), "FLAW="+flaw)
 		output, _ := cmd.CombinedOutput() // The output has the verdict.
 		return string(output)
 	}
-	labtest.Contains(t, play("", "election", 200), "no rule was broken")
-	labtest.Contains(t, play("", "fencing", 200), "no rule was broken")
+	labtest.Contains(t, play("", "", "election", 200), "no rule was broken")
+	labtest.Contains(t, play("", "", "fencing", 200), "no rule was broken")
 	for _, v := range slices.CompactFunc(slices.Clone(variants), func(a, b variant) bool { return a.name == b.name }) {
 		t.Run(v.name, func(t *testing.T) {
-			verdict := play(v.name, map[bool]string{true: "fencing", false: "election"}[strings.HasPrefix(v.file, "fence/")], 20000)
+			verdict := play(v.name, v.rule, map[bool]string{true: "fencing", false: "election"}[strings.HasPrefix(v.file, "fence/")], 20000)
 			labtest.Contains(t, verdict, fmt.Sprintf("breaks the rule %q", v.rule))
 			t.Log(strings.Split(verdict, "\n")[0])
 		})

@@ -20,8 +20,6 @@ type controller struct {
 	*world
 	// since is when its term began, and sees when its monitor last began to see.
 	since, sees time.Duration
-	// started is when its process did, if it was no standby.
-	started time.Duration
 	// skew is what its wall clock is off by, and rate how fast its clocks run, in thousandths.
 	skew time.Duration
 	rate int64
@@ -66,7 +64,7 @@ func (w *world) control() {
 		}
 		// A standby has kept watch, unless it has only just started.
 		if w.controller.sees = w.outageUntil; w.Chance(2) {
-			w.controller.sees, w.controller.started = w.Now, w.Now
+			w.controller.sees, w.started = w.Now, w.Now
 			if w.Now > 0 {
 				clear(w.cadences)
 			}
@@ -116,7 +114,7 @@ func (m *machine) pulseOf(view stored, sees time.Duration) (pulse fence.Pulse) {
 
 func (c *controller) pulse(m *machine, view stored) fence.Pulse {
 	pulse := m.pulseOf(view, c.sees)
-	pulse.Kubelet.NeverHeard, pulse.Kubelet.Interval = c.started > 0 && view.kubelet <= c.started, c.cadences[m].Interval(pulse)
+	pulse.Kubelet.NeverHeard, pulse.Kubelet.Interval = c.started > 0 && c.cached[m].kubelet <= c.started, c.cadences[m].Interval(pulse)
 	return pulse
 }
 

@@ -71,6 +71,8 @@ func (c *controller) start(m *machine, record *v1alpha1.NodeFence, index int) {
 	delay := c.Between(0, time.Second)
 	if c.jobs && c.Now < faultsEnd && c.Chance(3) {
 		delay = c.Between(0, 2*attemptTimeout)
+	} else if c.Now < a.slowUntil {
+		delay = c.Between(0, attemptTimeout-tick) // The read before the command is slow too.
 	}
 	c.after(delay, a.begin)
 	c.after(attemptTimeout, func() { a.end(v1alpha1.AttemptFailed) })

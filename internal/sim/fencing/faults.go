@@ -69,13 +69,17 @@ var faults = []fault{
 			o.controller.staleUntil = (o.Now + until) / 2
 		}
 	}},
+	{"return behind a stale watch", true, true, func(o *outlet, until time.Duration) {
+		o.cutUntil, o.unreachableUntil = until, until
+		o.returnUnseen(until)
+	}},
 	{"fence by hand", false, false, func(o *outlet, _ time.Duration) {
 		if o.node != nil && fence.Open(o.records, o.name) == nil {
 			o.createRecord(v1alpha1.NodeFenceSpec{NodeName: o.name, NodeUID: o.node.UID, BootID: o.node.Status.NodeInfo.BootID, Trigger: v1alpha1.TriggerManual})
 		}
 	}},
-	{"record deleted or recovery asked", false, true, func(o *outlet, _ time.Duration) {
-		if record := fence.Open(o.records, o.name); record != nil && o.Chance(2) {
+	{"record deleted or recovery asked", false, false, func(o *outlet, _ time.Duration) {
+		if record := fence.Open(o.records, o.name); record != nil && o.Chance(2) && !o.miswired {
 			record.DeletionTimestamp = &metav1.Time{}
 		} else if record != nil {
 			record.Spec.Recover++
@@ -83,7 +87,18 @@ var faults = []fault{
 	}},
 }
 
+// returnUnseen waits for the machine's fence to begin. The machine then returns while a pause holds the fence and the
+// controller's watches are stale.
+func (m *machine) returnUnseen(until time.Duration) {
+	if record := fence.Open(m.records, m.name); record != nil && record.Status.Phase == v1alpha1.PhaseFencing && m.controller != nil && len(m.controller.cached) > 0 {
+		m.cutUntil, m.pausedUntil, m.controller.staleUntil = m.Now, m.Now+3*time.Second, m.Now+6*time.Second
+	} else if m.Now < until {
+		m.after(tick, func() { m.returnUnseen(until) })
+	}
+}
+
 func (m *machine) restart() {
+	m.wiringHidden = true
 	m.setPower(false)
 	m.setPower(true)
 }
@@ -98,6 +113,8 @@ func (w *world) inflict() {
 	f := faults[w.IntN(len(faults))]
 	if w.Chance(5) {
 		f = faults[w.IntN(4)]
+	} else if w.miswired && w.Chance(4) {
+		f = faults[slices.IndexFunc(faults, func(f fault) bool { return f.name == "fence by hand" })]
 	}
 	if until := w.Now + w.Between(0, 40*time.Second); (!f.silences || !w.liars) && (!f.hidesWiring || !w.miswired) {
 		w.Note(f.name, m.name, o.device, until)
@@ -133,12 +150,12 @@ func (w *world) operate() {
 		case brake != nil && (brake.Reason == fence.BrakeNeedsAPerson || brake.Reason == fence.BrakeUnreadableOff) && record.Spec.ConfirmedOffBy == "":
 			w.Note("operator confirms", m.name)
 			m.setPower(false)
-			record.Spec.ConfirmedOffBy = "operator"
+			record.Spec.ConfirmedOffBy, w.wiringHidden = "operator", true
 		case alert != nil && (alert.Reason == "StillIsolated" || alert.Reason == "RecoveryOverdue" || alert.Reason == "NotPoweredOn"),
+			alert != nil && alert.Reason == "WrongMachine" && w.Chance(3),
 			brake != nil && slices.Contains([]string{fence.BrakeStorm, fence.BrakeIdle, fence.BrakeQuorum, fence.BrakeHalfOff}, brake.Reason):
 			w.Note("operator restarts", m.name)
 			m.restart()
-			w.wiringHidden = true
 		case alert != nil || status.Phase == v1alpha1.PhaseOff:
 			w.Note("operator recovers", m.name)
 			record.Spec.Recover++

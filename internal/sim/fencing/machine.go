@@ -2,6 +2,7 @@ package fencing
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,11 +71,11 @@ type stored struct {
 }
 
 func (w *world) newMachine(name string) *machine {
-	m := &machine{world: w, name: name, state: running, portOn: true, hasWitness: !w.Chance(3), outlets: map[string]*outlet{}}
+	m := &machine{world: w, name: name, state: running, portOn: true, hasWitness: !w.Chance(3) && (!w.miswired || w.Chance(2)), outlets: map[string]*outlet{}}
 	for _, device := range []string{bmc, pdu, san} {
 		m.outlets[device] = &outlet{machine: m, target: m, device: device}
 	}
-	if m.interval = kubeletDuration / 4; w.Chance(4) {
+	if m.interval = kubeletDuration / 4; w.Chance(4) || w.miswired && w.Chance(2) {
 		// The standbys have watched this kubelet from before the history begins.
 		m.interval *= 3
 		for _, renewed := range []time.Duration{-2 * m.interval, -m.interval} {
@@ -104,6 +105,9 @@ func (m *machine) writes() bool {
 
 func (m *machine) setPower(on bool) {
 	if !on {
+		m.wiringHidden = m.wiringHidden || m.miswired && slices.ContainsFunc(m.attempts, func(a *attempt) bool {
+			return a.machine == m && a.device == bmc && a.sent && !fence.Closed(m.recordNamed(a.record))
+		})
 		m.state, m.runs, m.lateRuns = off, nil, false
 	} else if m.state == off {
 		m.state, m.deadlocked, m.switchedOff = booting, false, false

@@ -73,7 +73,7 @@ func (c *controller) judgeNumbers(m *machine) {
 		} else if other.wasOff < heard && !c.miswired {
 			suspects++
 		}
-		if record := fence.Open(c.records, other.name); other.switchedOff && record != nil && record.Status.Phase == v1alpha1.PhaseOff {
+		if record := fence.Open(c.records, other.name); other.switchedOff && !c.miswired && record != nil && record.Status.Phase == v1alpha1.PhaseOff {
 			switchedOff++
 		}
 	}
@@ -98,7 +98,11 @@ func (c *controller) judgeWrongOutlet(o *outlet, record *v1alpha1.NodeFence) {
 	foundOut := slices.ContainsFunc(c.records, func(other *v1alpha1.NodeFence) bool {
 		return other != record && c.switchedAnother(other) && hasStep(other, "Halted")
 	})
-	if foundOut || record.Spec.Trigger == v1alpha1.TriggerSilence && !c.wiringHidden {
+	// A record that ends without having restored the power tells a person to do so.
+	leftToAPerson := slices.ContainsFunc(c.records, func(other *v1alpha1.NodeFence) bool {
+		return fence.Closed(other) && len(fence.PowerLeftOff(&other.Status)) > 0
+	})
+	if foundOut || record.Spec.Trigger == v1alpha1.TriggerSilence && !c.wiringHidden && !leftToAPerson && c.Now >= c.staleUntil {
 		c.Fail(WrongOutlet, "the fence of %s goes on to switch %s off", o.name, o.target.name)
 	}
 }
@@ -134,7 +138,7 @@ func (w *world) judgeWaits() {
 		record := fence.Open(w.records, m.name)
 		if record == nil || w.Now < w.pausedUntil || record.Status.Phase != v1alpha1.PhaseHalted || !w.switchedAnother(record) ||
 			slices.ContainsFunc(record.Status.Attempts, func(a v1alpha1.Attempt) bool { return a.Action == v1alpha1.PowerOn }) ||
-			m.outlets[bmc].target.state != off {
+			!m.outlets[bmc].target.switchedOff {
 			m.wrongOffFor = 0
 		} else if m.wrongOffFor += tick; w.Now-max(c.sees, c.since) > 25*time.Second && m.wrongOffFor > 25*time.Second {
 			w.Fail(WrongOutlet, "%s leaves another machine off", record.Name)

@@ -56,12 +56,15 @@ type world struct {
 	// miswired says that each machine's BMC outlet switches the next machine. For the same reason, no machine in such a
 	// history is cut off or dies by itself.
 	miswired bool
-	// wiringHidden says that the operator has restarted a machine, which can pass for the effect of its outlet.
+	// wiringHidden says that a machine was switched off by a person, or by another level than its wrong outlet. A wrong
+	// outlet shows only while its node runs, which is a stated limit.
 	wiringHidden bool
 	// etcd says that the machines are the members of one.
 	etcd bool
 	// cadences are what the standbys have seen, and so outlast a controller.
 	cadences map[*machine]fence.Cadence
+	// started is when the controllers last had to start watching afresh.
+	started time.Duration
 
 	// Until each of these, the API server is down; fencing is paused; no controller leads.
 	outageUntil, pausedUntil, leaderlessUntil time.Duration
@@ -101,6 +104,9 @@ func (w *world) choosePolicy() {
 	if w.Chance(3) {
 		spec.MaxConcurrent = machines
 	}
+	if w.miswired {
+		spec.MaxUnhealthy = new(intstr.FromInt32(machines)) // As in a pool too large for this brake to notice.
+	}
 	if w.Chance(3) {
 		spec.Kdump = &v1alpha1.Kdump{Wait: seconds(4), Timeout: seconds(15)}
 	}
@@ -115,7 +121,11 @@ func Play(h *sim.History) {
 	for i := range machines {
 		w.machines = append(w.machines, w.newMachine(fmt.Sprint("node", i+1)))
 	}
+	sluggish := h.Chance(4)
 	for i, m := range w.machines {
+		if sluggish {
+			m.outlets[bmc].slowUntil = 2 * faultsEnd
+		}
 		if w.miswired {
 			m.outlets[bmc].target = w.machines[(i+1)%machines]
 		}

@@ -24,11 +24,12 @@ func main() {
 
 func run() error {
 	seed, count := flag.Uint64("seed", 1, "The first history's seed"), flag.Uint64("count", 0, "How many to play; without it, one is traced")
+	rule := flag.String("rule", "", "With -count, look only for a history that breaks this rule")
 	flag.Parse()
 	name := flag.Arg(0)
 	world := map[string]sim.World{"election": election.Play, "fencing": fencing.Play}[name]
 	if world == nil || flag.NArg() != 1 {
-		return errors.New("say `sim [-seed N] [-count N] election|fencing`")
+		return errors.New("say `sim [-seed N] [-count N] [-rule RULE] election|fencing`")
 	}
 	if *count == 0 {
 		if violation := sim.Replay(world, *seed, sim.Tally{}, os.Stdout); violation != nil {
@@ -37,7 +38,7 @@ func run() error {
 		return nil
 	}
 	debug.SetGCPercent(2000) // Next to nothing stays live.
-	tally, violation := sim.Run(world, *seed, *count)
+	tally, violation := sim.Run(world, *seed, *count, *rule)
 	if violation != nil {
 		return fmt.Errorf("%w\nReplay it with: go run ./internal/sim/cmd/sim -seed %d %s", violation, violation.Seed, name)
 	}
