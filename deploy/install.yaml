@@ -294,8 +294,9 @@ spec:
                     agent such as fence_ipmilan, without a path
                   rule: self == 'redfish' || self.matches('^fence_[a-z0-9_-]+$')
               caBundle:
-                description: CABundle has, as PEM, the certificates that the Redfish
-                  service's is checked against. The default is the system's.
+                description: |-
+                  CABundle has, as PEM, the CAs that the Redfish service's certificate is checked against. It may instead have that
+                  certificate itself, which is then accepted whatever its name and dates. The default is the system's CAs.
                 maxLength: 262144
                 type: string
               job:

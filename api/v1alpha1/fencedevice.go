@@ -35,7 +35,8 @@ type FenceDeviceSpec struct {
 
 	Settings `json:",inline"`
 
-	// CABundle has, as PEM, the certificates that the Redfish service's is checked against. The default is the system's.
+	// CABundle has, as PEM, the CAs that the Redfish service's certificate is checked against. It may instead have that
+	// certificate itself, which is then accepted whatever its name and dates. The default is the system's CAs.
 	// +kubebuilder:validation:MaxLength=262144
 	CABundle string `json:"caBundle,omitempty"`
 

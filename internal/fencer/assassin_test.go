@@ -20,7 +20,7 @@ import (
 	"github.com/tenure/tenure/internal/lab/rig"
 )
 
-var mortalFlags = append(fleet.Short().Flags(), "--max-unhealthy=100%")
+var mortalFlags = append(fleet.Expiring().Flags(), "--max-unhealthy=100%")
 
 // assassin kills a controller the first time that each kind of write is committed, before it hears the reply.
 type assassin struct {

@@ -29,7 +29,7 @@ func TestWholeClusterFaults(t *testing.T) {
 		s.tenure(4, "doctor", "none is leading", "an Evacuation moves nothing", "no policy protects "+s.victim.Name)
 		s.tenure(1, "fence node --yes "+s.victim.Name, "found no controller")
 	})
-	flags := append(fleet.Short().Flags(), "--keep-records=1")
+	flags := append(fleet.Expiring().Flags(), "--keep-records=1")
 	for range 2 {
 		labtest.Must(r.StartController(t.Context(), nil, flags...))(t)
 	}

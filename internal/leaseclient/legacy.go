@@ -31,6 +31,7 @@ type Legacy struct {
 
 func (l *Legacy) request(r *rest.Request, namespace string) *rest.Request {
 	return r.AbsPath("/api/v1").Namespace(namespace).Resource(l.Resource).MaxRetries(0).
+		WarningHandler(rest.NoWarnings{}). // Every request for Endpoints brings a deprecation warning.
 		SetHeader("Accept", runtime.ContentTypeJSON).SetHeader("Content-Type", runtime.ContentTypeJSON)
 }
 

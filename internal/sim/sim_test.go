@@ -21,7 +21,7 @@ import (
 func TestNoRuleIsBroken(t *testing.T) {
 	program := labtest.Program(t, "internal/sim/cmd/sim", assets.Static)
 	for world, happenings := range map[string][]string{
-		"election": {"term", "overrun", "deletion", "pause"},
+		"election": {"term", "overrun", "deletion", "pause", "copy"},
 		"fencing":  {"release by Switched", "release by Isolated", "release by CrashDump", "phase Halted", "phase Reconnecting", "phase Deleted", "late pod"},
 	} {
 		output, err := exec.CommandContext(t.Context(), program, "-count=3000", world).CombinedOutput()
@@ -62,7 +62,10 @@ var variants = []variant{
 	{"work may overrun", election.OneLeader, "candidate/step.go", "m.term.working() && m.due(m.term.StopBy)", unless},
 	{"the release does not wait for the work", election.OneLeader, "candidate/term.go", "m.do(Drain{cause})", "SOUND; if BROKEN { m.store(m.released()) }"},
 	{"a write is no compare-and-swap", election.OneLeader, "candidate/write.go", "if m.view.absent {", `if BROKEN { lease.ResourceVersion = "" }; SOUND`},
-	{"a name proves a term", election.OneLeader, "candidate/view.go", `strings.HasPrefix(r.stamp.Term, m.cfg.Process+"-")`, "BROKEN && r.holder == m.cfg.Identity || SOUND"},
+	{"a name proves a term", election.OneLeader, "candidate/standby.go", "return max(v.freeAt(), m.link.headStartUntil)", "if BROKEN && v.holder == m.cfg.Identity { return 0 }; SOUND"},
+	{"a saved copy is believed", election.OneLeader, "candidate/copy.go", "return max(d.hiddenUntil, d.unwatchedUntil)", "if BROKEN { return 0 }; SOUND"},
+	{"an older record frees the Lease", election.OneLeader, "candidate/copy.go", "next.mayPredate(last)", unless},
+	{"a version that nobody watched is an edit", election.OneLeader, "candidate/copy.go", `!adjacent && (next.stamped || next.holder != "")`, unless},
 	{"a deletion frees the Lease", election.OneLeader, "candidate/view.go", "replaced || next.version", "!BROKEN && SOUND"},
 	{"the token counts transitions", election.TokensRise, "candidate/term.go", "t.phase, t.token = probation, m.view.version", "SOUND; if BROKEN { t.token = int64(t.transitions) + 1 }"},
 	{"a stamp is believed without its spec", election.OneLeader, "candidate/view.go", "r.stamp.Matches(lease)", or},

@@ -49,9 +49,6 @@ func Defaults() Timings {
 	return Timings{candidate.DefaultLeaseDuration, candidate.DefaultRenewDeadline, candidate.DefaultRetryPeriod}
 }
 
-// Short are quick, but a machine that stalls for three seconds ends a term. Tests of an election use Expiring or Steady.
-func Short() Timings { return Timings{5 * time.Second, 3 * time.Second, 500 * time.Millisecond} }
-
 // Expiring are for tests that must wait for a term to run out, or outlast one. A renewal may take seven seconds.
 func Expiring() Timings { return Timings{12 * time.Second, 8 * time.Second, time.Second} }
 

@@ -140,7 +140,11 @@ func (c *controller) takeCensus() {
 	members, policies := make(map[string]fence.Member, machines), []*v1alpha1.FencePolicy{c.policy}
 	for _, m := range c.machines {
 		if view := c.cached[m]; view.node != nil {
-			members[m.name] = fence.Member{Node: view.node, Policies: policies, Pulse: c.pulse(m, view), Record: fence.Open(c.records, m.name)}
+			member := fence.Member{Node: view.node, Policies: policies, Pulse: c.pulse(m, view)}
+			if record := fence.Open(c.records, m.name); record != nil {
+				member.Record = new(*record) // A step replaces the record's status, and must not change the census.
+			}
+			members[m.name] = member
 		}
 	}
 	c.census = c.census.Next(members, policies, intstr.FromInt32(machines), clock.Instant(c.measure(c.Now)))
