@@ -190,7 +190,7 @@ type Attempt struct {
 	// +kubebuilder:validation:Maximum=2147483647
 	Jobs int32 `json:"jobs,omitempty"`
 	// Silence, if set, has the heartbeats that the attempt rests on. After any other it sends no command.
-	Silence *Heartbeats      `json:"silence,omitempty"`
+	Silence *Heartbeats `json:"silence,omitempty"`
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Started metav1.MicroTime `json:"started"`
@@ -199,7 +199,7 @@ type Attempt struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) == duration(self)",message="must be a duration, such as 60s"
 	Timeout metav1.Duration `json:"timeout"`
 	// Result and Finished are empty while the attempt runs.
-	Result   AttemptResult     `json:"result,omitempty"`
+	Result AttemptResult `json:"result,omitempty"`
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Finished *metav1.MicroTime `json:"finished,omitempty"`
@@ -237,7 +237,7 @@ type Isolation struct {
 type Release struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
-	Began       metav1.MicroTime  `json:"began"`
+	Began metav1.MicroTime `json:"began"`
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	PodsDeleted *metav1.MicroTime `json:"podsDeleted,omitempty"`

@@ -152,9 +152,10 @@ func released(status *v1alpha1.NodeFenceStatus) bool {
 	return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReleased)
 }
 
-// releasedAndOff is false for a node that was released with its power on.
+// releasedAndOff is false for a node that was released with its power on, until it has been released again without.
 func releasedAndOff(status *v1alpha1.NodeFenceStatus) bool {
-	return released(status) && !fence.StillPowered(status)
+	again := slices.Contains([]v1alpha1.Phase{v1alpha1.PhaseFenced, v1alpha1.PhaseHalted}, status.Phase) || status.Release == nil || status.Release.PodsDeleted == nil
+	return released(status) && !fence.StillPowered(status) && !again
 }
 
 // unlessDone refuses a request that has been met already, or that the record has gone past.

@@ -24,7 +24,7 @@ func TestADomainIsOffOnlyWhenVirshSaysSo(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			given := parameters{"ip": "host", "username": "fence", "plug": "worker-1", "quiet": "1", "login_timeout": "600", "shell_timeout": "600"}
 			resolver := &device.Resolver{AgentDir: libvirtHost(t, c.virsh)}
-			got := outcome(t, labtest.Must(resolve(resolver, "fence_virsh", given, nil, map[string]string{"password": "Zq81-wXv"}))(t))
+			got := outcome(t, labtest.Must(resolve(resolver, "fence_virsh", given, nil, map[string]string{"password": bmc.Password}))(t))
 			labtest.Contains(t, got, c.want)
 			labtest.Equal(t, "the password shows", strings.Contains(got, "Zq81"), false)
 		})

@@ -68,6 +68,16 @@ func TestANodeThatIsOffForRepairDoesNotHoldTheNextFence(t *testing.T) {
 			i.run(time.Minute)
 			return i
 		},
+		"it cannot be switched on": func() *incident {
+			i := deadNode()
+			i.policy().Attempts.Limit = 1
+			i.switchedOff()
+			i.run(5 * time.Second)
+			i.finish(v1alpha1.AttemptFailed)
+			i.run(time.Second)
+			labtest.Equal(t, "alert", i.alert(), "NotPoweredOn")
+			return i
+		},
 		"it did not boot, and a person switched it off": func() *incident {
 			i := deadNode()
 			i.switchedOff()

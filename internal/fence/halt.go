@@ -16,6 +16,9 @@ const (
 	slowBootReport = 2 * time.Minute
 	// proofLag is how far the proven silence can lag behind the true one.
 	proofLag = 3 * time.Second
+
+	// These reasons of steps are also looked for in the timeline.
+	wrongMachine, outletInDoubt, deletionDeferred = "WrongMachine", "OutletInDoubt", "DeletionDeferred"
 )
 
 func refuted(status *v1alpha1.NodeFenceStatus) bool {
@@ -92,16 +95,20 @@ func (m *machine) halted() {
 	}
 	m.noteHeartbeat()
 	heard := fence.HeardAgain != nil
+	if m.deleted() && len(fence.Doubted) > 0 && !m.hasStep(wrongMachine) && !m.hasStep(outletInDoubt) {
+		// Deleting the record clears the device, which nobody can have meant before they were told of the doubt.
+		m.noteOnce(deletionDeferred, "the record was deleted, but stays until `tenure fence recover` is run, which then also clears the device")
+	}
 	if heard && !fence.Refuted {
 		if !m.verdictDue() {
 			m.marked(fencing)
 			m.readFenceOutlets(readingLifetime)
 			return
 		}
-		fence.Refuted = m.Alive() && m.fresh()
+		fence.Refuted = (m.Alive() || m.Witness.Heard && m.witnessSpeaks()) && m.fresh()
 	}
 	switch {
-	case (m.deleted() || m.recoveryAsked()) && !m.attemptRunning():
+	case (m.deleted() && !m.hasStep(deletionDeferred) || m.recoveryAsked()) && !m.attemptRunning():
 		m.beginWithdrawal("Withdrawn", "the halted fence was called off")
 	case heard:
 		m.marked(fencing)
@@ -149,19 +156,22 @@ func (m *machine) restoreWrongMachine() (standing string) {
 func (m *machine) alertOfWrongOutlet(power string) {
 	fence, undo := m.status.Fence, fmt.Sprintf("`tenure fence recover %s` to undo the fence", m.Node.Name)
 	devices, remedy := names(fence.Outlets), "Run "+undo
-	if len(fence.Outlets) > 0 {
+	if m.hasStep(deletionDeferred) {
+		remedy = fmt.Sprintf("Every outlet of %s is held. Correct the addresses, and only then run %s: "+
+			"that also clears the device, because this record was deleted", devices, undo)
+	} else if len(fence.Outlets) > 0 {
 		remedy = fmt.Sprintf("Every outlet of %s is held until its address changes. Run %s, and correct the addresses. "+
 			"When you have checked them all, `kubectl delete nodefence %s` clears the device", devices, undo, m.record.Name)
 	}
 	switch {
 	case !fence.Refuted:
-		m.alert("OutletInDoubt", "the node was heard after its fence and has fallen silent again, so it may still be running. %s%s", power, remedy)
+		m.alert(outletInDoubt, "the node was heard after its fence and has fallen silent again, so it may still be running. %s%s", power, remedy)
 	case m.fencedBy(v1alpha1.FenceConfirmed):
-		m.alert("WrongMachine", "the node lives on under the same boot, so the machine that was confirmed off is another. %s%s", power, remedy)
+		m.alert(wrongMachine, "the node lives on under the same boot, so the machine that was confirmed off is another. %s%s", power, remedy)
 	case m.fencedBy(v1alpha1.FenceCrashDump):
-		m.alert("WrongMachine", "the node lives on under the same boot, so the kdump notice was false: find what sent it. %s%s", power, remedy)
+		m.alert(wrongMachine, "the node lives on under the same boot, so the kdump notice was false: find what sent it. %s%s", power, remedy)
 	default:
-		m.alert("WrongMachine", "the node kept running while %s read off, so its outlet there is another machine's. %s%s", devices, power, remedy)
+		m.alert(wrongMachine, "the node kept running while %s read off, so its outlet there is another machine's. %s%s", devices, power, remedy)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/fence"
@@ -192,4 +193,34 @@ func TestALiveNodesNextAttemptWaitsForAReadingOfTheLastOutlet(t *testing.T) {
 	i.changeOutlet(func(o *fence.Outlet) { o.Age, o.LastRead = 0, v1alpha1.PowerOn })
 	i.run(time.Second)
 	labtest.Equal(t, "attempts", i.attempts(), []string{"pOff", "pOff"})
+}
+
+func TestARecordThatIsDeletedBeforeTheVerdictKeepsItsDeviceHeld(t *testing.T) {
+	i := fencedByHand()
+	i.record.DeletionTimestamp = new(metav1.Now())
+	i.finish(v1alpha1.AttemptConfirmed)
+	i.readsOff()
+	beat := func(seconds int) {
+		for range seconds {
+			i.renews()
+			i.run(time.Second)
+			i.finish(v1alpha1.AttemptConfirmed)
+		}
+	}
+	beat(600)
+	labtest.Equal(t, "alert", i.alert(), "WrongMachine")
+	labtest.Equal(t, "attempts", i.attempts(), []string{"pOff", "pOn"})
+	i.record.Spec.Recover++
+	beat(5)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseCancelled)
+}
+
+func TestAWitnessAloneShowsThatTheOutletIsWrong(t *testing.T) {
+	i := fencedByHand()
+	i.finish(v1alpha1.AttemptConfirmed)
+	i.readsOff()
+	for i.facts.Kubelet.Silence = time.Hour; i.alert() == ""; i.run(time.Second) {
+		i.facts.Witness = fence.Beat{Renewed: i.now, Heard: true}
+	}
+	labtest.Equal(t, "alert", i.alert(), "WrongMachine")
 }

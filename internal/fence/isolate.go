@@ -92,7 +92,9 @@ func (m *machine) whileIsolated() (next move, decided bool) {
 	if !m.knowsWorkload() {
 		return move{}, true
 	}
-	if trueCondition(m.status, v1alpha1.ConditionReleased) == nil {
+	// Out-of-service is lifted while some storage is not cut, and only a new release puts it back.
+	released := trueCondition(m.status, v1alpha1.ConditionReleased) != nil
+	if !released || MarksOf(m.Node).OutOfService == "" {
 		obstacle := cmp.Or(changed, level.Trouble(), m.notCut())
 		if obstacle == "" && m.mayStillArrive(storageOn) {
 			obstacle = "an earlier command to connect its storage may still arrive"
@@ -103,9 +105,9 @@ func (m *machine) whileIsolated() (next move, decided bool) {
 			m.do(Read{outlets, time.Second})
 			return move{wait: &hold{BrakePowerAfter, "the node is isolated, and its storage is being read again"}}, true
 		}
-		standing = "its work stays, because " + obstacle
-	} else if uncut := m.notCut(); uncut != "" {
-		standing = "its earlier work is released, but nothing more is, because " + uncut
+		if standing = "its work stays, because " + obstacle; released {
+			standing = "its earlier work is released, but nothing more is, because " + obstacle
+		}
 	}
 	m.do(Read{outlets, isolationWatch})
 	if len(m.Levels) == 0 {
@@ -141,6 +143,9 @@ func (m *machine) notCut() string {
 func (m *machine) oldPodsMayRun() bool {
 	return len(CutOff(m.status)) > 0 && m.released() && !m.rebooted()
 }
+
+// keptIsolated says that the node was released by its isolation, which only a confirmed off or a reboot can end.
+func (m *machine) keptIsolated() bool { return m.fencedBy(v1alpha1.FenceIsolated) && m.oldPodsMayRun() }
 
 // reconnecting is entered only after a confirmed off or a new boot.
 func (m *machine) reconnecting() {

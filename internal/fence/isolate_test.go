@@ -235,3 +235,47 @@ func TestAConditionsClockRestartsAfterBlindness(t *testing.T) {
 		labtest.Equal(t, "a record after "+seeing.String(), spec != nil, fenced)
 	}
 }
+
+func TestOutOfServiceReturnsWhenTheIsolationCoversAllWorkAgain(t *testing.T) {
+	i := isolatedNode("fibre")
+	i.run(time.Minute)
+	i.facts.Workload = &fence.Workload{} // Its volumes could not be read.
+	i.run(time.Second)
+	labtest.Equal(t, "out of service", fence.MarksOf(i.facts.Node).OutOfService, "")
+	i.facts.Workload.Volumes = []fence.Volume{}
+	i.run(5 * time.Second)
+	labtest.Equal(t, "out of service", fence.MarksOf(i.facts.Node).OutOfService, corev1.TaintEffectNoExecute)
+}
+
+func TestADeletedRecordWithAPodThatCannotBeDeletedSaysSoAndTakesAPersonsWord(t *testing.T) {
+	i := isolatedNode("fibre")
+	workload := i.facts.Workload
+	refuse := func(d time.Duration) {
+		for range d / (250 * time.Millisecond) {
+			i.facts.Workload = workload
+			i.run(time.Millisecond)
+		}
+	}
+	i.facts.Levels = nil
+	refuse(time.Second)
+	i.record.DeletionTimestamp = new(metav1.Now())
+	refuse(3 * time.Minute)
+	labtest.Equal(t, "brake", i.brake(), fence.BrakePodsNotDeleted)
+	i.record.Spec.ConfirmedOffBy = "admin"
+	refuse(time.Second)
+	labtest.Equal(t, "method", i.record.Status.Fence.Method, v1alpha1.FenceConfirmed)
+}
+
+func TestANodeThatLosesItsConditionByDyingEndsThatRecord(t *testing.T) {
+	i := deadNode()
+	i.record.Spec.Trigger = v1alpha1.TriggerCondition
+	i.policy().UnhealthyConditions = []v1alpha1.UnhealthyCondition{{Type: "Ready", Status: "False"}}
+	i.policy().Kdump = &v1alpha1.Kdump{}
+	*i.policy() = fence.WithDefaults(*i.policy())
+	i.facts.Kdump.Listening, i.facts.Node.Status.Conditions = time.Hour, []corev1.NodeCondition{{Type: "Ready", Status: "False"}}
+	i.run(time.Second)
+	labtest.Equal(t, "brake", i.brake(), fence.BrakeListening)
+	i.facts.Node.Status.Conditions[0].Status = "Unknown"
+	i.run(5 * time.Second)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseCancelled)
+}

@@ -136,6 +136,9 @@ func (m *machine) powerOn() {
 		return
 	}
 
+	// A machine that cannot be switched on is off for repair like any other.
+	m.notePower()
+	m.watchAbsentNode()
 	outlets := m.supply()
 	_, problem := m.configured(outlets)
 	failures := m.failures(powerOn, outlets, m.status.PhaseSince.Time)
@@ -152,6 +155,7 @@ func (m *machine) powerOn() {
 		m.abandon()
 	case m.held != nil, problem != "" && failures == 0, failures >= int(m.policy().Attempts.Limit), m.backingOff(failures):
 	case m.fresh():
+		m.status.ReadsOff = false
 		m.startAttempt(powerOn, outlets)
 	}
 }

@@ -121,7 +121,7 @@ func (m *machine) deletePods(pods []*corev1.Pod) {
 	if min(m.inPhase(), m.Leading) < m.policy().ReleaseTimeout.Duration {
 		return
 	}
-	if m.stillPowered() && m.powerIsNext() {
+	if m.stillPowered() && (m.byPerson() || m.powerIsNext()) {
 		m.awaitPower()
 		return
 	}
@@ -130,7 +130,7 @@ func (m *machine) deletePods(pods []*corev1.Pod) {
 		names = append(names, pod.Namespace+"/"+pod.Name)
 	}
 	m.held = &hold{BrakePodsNotDeleted, "these pods cannot be deleted, for the reason in this record's events: " + Some(names)}
-	if m.alerted = m.held; m.deleted() {
+	if m.alerted = m.held; m.deleted() && !m.keptIsolated() {
 		m.abandon()
 	}
 }

@@ -230,9 +230,13 @@ func (m *machine) note(reason, message string, warning bool) {
 
 // noteOnce adds a step unless the timeline has it.
 func (m *machine) noteOnce(reason, message string) {
-	if !slices.ContainsFunc(m.status.Timeline, func(s v1alpha1.Step) bool { return s.Reason == reason }) {
+	if !m.hasStep(reason) {
 		m.note(reason, message, false)
 	}
+}
+
+func (m *machine) hasStep(reason string) bool {
+	return slices.ContainsFunc(m.status.Timeline, func(s v1alpha1.Step) bool { return s.Reason == reason })
 }
 
 func (m *machine) alert(reason, format string, args ...any) {

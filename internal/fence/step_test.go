@@ -283,3 +283,12 @@ func TestANodeWhosePolicyIsGoneStaysOff(t *testing.T) {
 	i.run(time.Minute)
 	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhaseOff)
 }
+
+func TestARequestByHandGetsItsHourInAnOldRecordToo(t *testing.T) {
+	i := deadNode()
+	i.facts.Pause = "paused"
+	i.run(2 * time.Hour)
+	i.record.Spec.Trigger, i.record.Generation = v1alpha1.TriggerManual, 2
+	i.run(time.Minute)
+	labtest.Equal(t, "phase", i.record.Status.Phase, v1alpha1.PhasePending)
+}

@@ -62,6 +62,9 @@ func (m *machine) fence() {
 		found = m.ailment()
 	}
 	next, pending := m.pass(found), m.status.Phase == v1alpha1.PhasePending
+	if pending && m.status.ObservedGeneration != m.record.Generation {
+		m.status.PhaseSince = &metav1.MicroTime{Time: m.now} // A request may just have been added to an older record.
+	}
 	if m.held != nil && m.manual() && !m.byPerson() && pending && m.inPhase() > requestLifetime {
 		m.close("Expired", "the request was held for an hour, and is dropped so that it cannot cut the power by surprise: "+m.held.message)
 		m.held, m.alerted = nil, nil

@@ -28,7 +28,7 @@ func (m *machine) withdrawnFor() metav1.Condition {
 
 // withdraw connects the storage, takes the marks off, and makes one attempt to restore any power that may have been cut.
 func (m *machine) withdraw() {
-	if m.fencedBy(v1alpha1.FenceIsolated) && m.oldPodsMayRun() {
+	if m.keptIsolated() {
 		m.awaitPower() // An older controller withdraws such a fence when its record is deleted.
 		return
 	}
@@ -81,7 +81,7 @@ func (m *machine) awaitsHeartbeat() bool {
 // resumes takes the fence up again for a node that returned and then died, and reports whether it does. A new record
 // would have to wait until this one's commands could no longer arrive.
 func (m *machine) resumes() bool {
-	if m.attemptRunning() || m.mayStillArrive(powerOn) {
+	if len(m.status.Attempts) == 0 || m.attemptRunning() || m.mayStillArrive(powerOn) {
 		return false
 	}
 	m.do(m.reads()...)
@@ -140,7 +140,7 @@ func (m *machine) abandon() {
 	m.held, m.alerted = nil, nil
 	switch {
 	// A new record would not know of the release, and could connect the storage under the old pods.
-	case m.fencedBy(v1alpha1.FenceIsolated) && m.oldPodsMayRun():
+	case m.keptIsolated():
 		m.awaitPower()
 	case m.stillPowered() && m.oldPodsMayRun():
 		m.beginWithdrawal("Deleted", "the record was deleted")

@@ -167,11 +167,12 @@ func (t *Target) requestRefused() bool {
 }
 
 // takeRequestBack leaves the record as it was found. Left as a fence by hand, it would lose who opened it and why,
-// and would cut the power once the brake lifts, even if the node had returned.
+// and would cut the power once the brake lifts, even if the node had returned. It fails with a conflict if the
+// fence has moved on meanwhile.
 func (t *Target) takeRequestBack(ctx context.Context) error {
 	amended, spec, name := t.Record.DeepCopy(), &t.Record.Spec, t.Record.Name
 	spec.Trigger, spec.RequestedBy, spec.Reason = t.found.Spec.Trigger, t.found.Spec.RequestedBy, t.found.Spec.Reason
-	if err := t.clients.Tenure.Patch(ctx, t.Record, client.MergeFrom(amended)); client.IgnoreNotFound(err) != nil {
+	if err := t.clients.Tenure.Patch(ctx, t.Record, client.MergeFromWithOptions(amended, client.MergeFromWithOptimisticLock{})); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("%s\nThe request stays in the record, and `kubectl delete nodefence %s` calls it off: %w",
 			amended.Status.Message, name, explain(err, "patch", "nodefences"))
 	}
@@ -204,7 +205,9 @@ func (t *Target) Follow(ctx context.Context, report func(v1alpha1.Step), done fu
 		case done(status):
 			return nil
 		case t.requestRefused():
-			return t.takeRequestBack(ctx)
+			if err := t.takeRequestBack(ctx); !apierrors.IsConflict(err) {
+				return err
+			}
 		case fence.Closed(&record):
 			return fmt.Errorf("the record %s is closed: %s", name, status.Message)
 		case fence.Settling(status):

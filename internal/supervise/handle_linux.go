@@ -28,9 +28,8 @@ func startKeeper(cmd *exec.Cmd) (*handle, error) {
 		return nil, errors.New("cannot find this process in /proc, and so could not follow the program's: mount /proc")
 	}
 	keeperOrders, orders, ordersErr := os.Pipe()
-	defer keeperOrders.Close()
 	reports, keeperReports, reportsErr := os.Pipe()
-	defer keeperReports.Close()
+	defer func() { _, _ = keeperOrders.Close(), keeperReports.Close() }() // Closing a nil file does no harm.
 
 	// This path is right even after the binary has been replaced or removed.
 	cmd.Path, cmd.Args = "/proc/self/exe", append([]string{keeperName}, cmd.Args...)

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -31,8 +32,7 @@ func run() error {
 	go func() { installed <- installKubernetes(ctx, finder) }()
 	if err = build(ctx, finder); err != nil {
 		stop()
-		<-installed
-		return err
+		return cmp.Or(err, <-installed) // The download must have stopped before this program exits.
 	}
 	return <-installed
 }
