@@ -132,8 +132,13 @@ func TestAHostThatIsAlreadyOffIsFencedByHand(t *testing.T) {
 	s := newScene(t, 2)
 	s.start()
 	s.BMCs[0].Misbehave(func(q *bmc.Quirks) { q.Refuses = true })
+	// The request comes first, under a pause, or it would race with the controller's own record.
+	s.tenure(0, "fence pause "+s.victim.Name)
+	s.tenure(1, "fence node --yes "+s.victim.Name, "fencing is paused")
 	s.victim.SetPower(false)
-	s.tenure(0, "fence node --yes "+s.victim.Name, "found off by a status read")
+	s.tenure(0, "fence pause --end "+s.victim.Name)
+	record := s.awaitStep("Released")
+	labtest.Equal(t, "trigger and method", []any{record.Spec.Trigger, record.Status.Fence.Method}, []any{v1alpha1.TriggerManual, v1alpha1.FenceFoundOff})
 	s.nothingSwitched()
 }
 

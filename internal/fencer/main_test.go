@@ -32,7 +32,9 @@ import (
 
 var full = lab.Options{ControllerManager: true, Scheduler: true}
 
-func TestMain(m *testing.M) { labtest.MainWith(m, full, 20) }
+// Every test may start at once, because labtest.AwaitRoom limits the scenes. So a test with a cluster of its own never
+// leaves that cluster idling while it waits for a turn.
+func TestMain(m *testing.M) { labtest.MainWith(m, full, 1000) }
 
 // These are a quarter to a half of the defaults, and in the same order.
 const (
@@ -121,6 +123,9 @@ func newScene(t *testing.T, size int) *scene {
 
 func sceneIn(t *testing.T, r *rig.Rig, size int, machine site.Options) *scene {
 	t.Helper()
+	if r == sharedRig {
+		labtest.AwaitRoom(t)
+	}
 	s := &scene{t: t, rig: r, Pool: labtest.Must(r.AddPool(t.Context(), fmt.Sprint("pool", pools.Add(1)), size, machine))(t)}
 	s.victim = s.Machines[0]
 	spec := &s.Policy.Spec
@@ -288,7 +293,8 @@ func (s *scene) nothingSwitched() {
 func (s *scene) tenure(code int, args string, parts ...string) {
 	s.t.Helper()
 	kubeconfig := labtest.Must(s.rig.Kubeconfig(s.rig.Admin, ""))(s.t)
-	cmd := exec.CommandContext(labtest.Context(s.t), s.rig.Program, append(strings.Fields(args), "--kubeconfig", kubeconfig)...)
+	// With the race detector, each start of the command would take a second of processor time from the other scenes.
+	cmd := exec.CommandContext(labtest.Context(s.t), labtest.Program(s.t, "cmd/tenure", assets.Static), append(strings.Fields(args), "--kubeconfig", kubeconfig)...)
 	output, _ := cmd.CombinedOutput()
 	if cmd.ProcessState.ExitCode() != code {
 		s.t.Fatalf("tenure %s: %v, want %d:\n%s", args, cmd.ProcessState, code, output)
