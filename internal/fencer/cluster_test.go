@@ -114,6 +114,8 @@ func TestControllerFaults(t *testing.T) {
 		s.giveEachAPod()
 		labtest.Must(r.StartController(t.Context(), nil, mortalFlags...))(t)
 		s.start()
+		// The policy can count a node as protected one round before the device's status has the trust that the next leader needs.
+		s.awaitTrust(s.Device)
 		labtest.Must(r.Leader(t.Context()))(t).Kill()
 		s.victim.Hang()
 		s.awaitMove()

@@ -48,6 +48,16 @@ func TestANodeThatCannotBeSwitchedOffIsNeverReleased(t *testing.T) {
 	}
 }
 
+// awaitTrust waits until the device's stored status trusts the victim's outlet.
+func (s *scene) awaitTrust(device *v1alpha1.FenceDevice) {
+	s.t.Helper()
+	labtest.Eventually(s.t, "the outlet is trusted", func() bool {
+		time.Sleep(300 * time.Millisecond)
+		labtest.Check(s.t, s.rig.Tenure.Get(s.t.Context(), client.ObjectKeyFromObject(device), device))
+		return device.Status.Nodes[s.victim.Name].Trusted
+	})
+}
+
 // addPDUs gives the policy a second level, and fails the test if either outlet returns before both were off.
 func (s *scene) addPDUs() (a, b *bmc.Redfish) {
 	var level v1alpha1.Level
@@ -56,11 +66,7 @@ func (s *scene) addPDUs() (a, b *bmc.Redfish) {
 		device, pdu := s.NewDevice(s.Name+side, func(m *site.Machine) (bmc.Switch, string) { return site.Supply{Machine: m, Index: i}, "" })
 		labtest.Check(s.t, s.rig.Tenure.Create(s.t.Context(), device))
 		level.Devices, services = append(level.Devices, device.Name), append(services, pdu[0])
-		labtest.Eventually(s.t, "the PDU is trusted", func() bool {
-			time.Sleep(300 * time.Millisecond)
-			labtest.Check(s.t, s.rig.Tenure.Get(s.t.Context(), client.ObjectKeyFromObject(device), device))
-			return device.Status.Nodes[s.victim.Name].Trusted
-		})
+		s.awaitTrust(device)
 	}
 	s.Policy.Spec.Power = append(s.Policy.Spec.Power, level)
 	return services[0], services[1]
