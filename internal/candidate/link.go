@@ -134,9 +134,6 @@ func (m *machine) failed(r Reply) {
 	switch r.Result {
 	case Conflict:
 		m.link.mustRead = true
-		if r.Request.changes == m.view.changes {
-			m.view.doubts.aloneUntil = max(m.view.doubts.aloneUntil, r.Request.aloneUntil)
-		}
 		if r.Request.Verb == Create && !m.view.existed {
 			// If it is gone again by the next read, that is a deletion.
 			m.view.existed, m.view.absent = true, false

@@ -98,8 +98,6 @@ type (
 		changes uint64
 		// probe marks a read whose purpose is to check on a quiet watch.
 		probe bool
-		// aloneUntil is what a release gave up. It holds again if the release is known not to have landed.
-		aloneUntil clock.Instant
 	}
 	// Watch replaces the watch on the Lease. The new one starts with the Lease's present state.
 	Watch struct{ ID uint64 }

@@ -84,8 +84,10 @@ func (m *machine) release() (done bool) {
 	case m.link.mustRead:
 		m.send(Request{Verb: Get})
 	default:
-		m.send(Request{Verb: Update, Lease: m.released(), aloneUntil: v.doubts.aloneUntil})
-		m.view.doubts.aloneUntil = 0 // A successor can begin as soon as this lands.
+		m.store(m.released())
+		// A successor can begin as soon as this lands. Even a conflict does not show that it has not, since a
+		// request that is repeated on its way conflicts with itself.
+		m.view.doubts.aloneUntil = 0
 	}
 	return false
 }

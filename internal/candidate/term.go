@@ -211,7 +211,8 @@ func (m *machine) endTerm(cause Cause) {
 func (m *machine) closeTerm() {
 	m.terms++
 	m.term = term{last: m.term.last, unsettled: m.term.unsettled}
-	m.link.mustRead = m.link.mustRead || m.link.cutOff
+	// Without a watch, an edit may have gone unseen. A release that it made conflict could not be tried again safely.
+	m.link.mustRead = m.link.mustRead || m.link.cutOff || !m.link.watch.open
 }
 
 func (m *machine) workReturned() {

@@ -26,7 +26,7 @@ func TestADomainIsOffOnlyWhenVirshSaysSo(t *testing.T) {
 			resolver := &device.Resolver{AgentDir: libvirtHost(t, c.virsh)}
 			got := outcome(t, labtest.Must(resolve(resolver, "fence_virsh", given, nil, map[string]string{"password": bmc.Password}))(t))
 			labtest.Contains(t, got, c.want)
-			labtest.Equal(t, "the password shows", strings.Contains(got, "Zq81"), false)
+			labtest.Equal(t, "the password shows", strings.Contains(got, bmc.Password[:4]), false)
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/tenure/tenure/internal/lab/bmc"
 	"github.com/tenure/tenure/internal/lab/labtest"
 	"github.com/tenure/tenure/internal/lab/proc"
 )
@@ -49,7 +50,7 @@ printf '%%s\n' "$input" '%s' | /usr/sbin/%s`, dir, line, agent))
 	return dir
 }
 
-// libvirtHost returns a folder with Debian's fence_virsh, whose ssh is a script that asks for the password "Zq81-wXv"
+// libvirtHost returns a folder with Debian's fence_virsh, whose ssh is a script that asks for the lab's password
 // as OpenSSH does, and then starts a shell. That shell's virsh has the given body, or is missing if that is empty.
 func libvirtHost(t *testing.T, virsh string) (dir string) {
 	labtest.NeedsPrograms(t, "/bin/bash")
@@ -60,6 +61,6 @@ func libvirtHost(t *testing.T, virsh string) (dir string) {
 	return wrapped(t, "fence_virsh", "ssh_path="+writeScript(t, bin+"/ssh", `case $1 in *@unreachable) echo 'ssh: connect to host unreachable port 22: No route to host'; exit 255; esac
 printf "%s's password: " "$1"
 read -r password
-[ "$password" = Zq81-wXv ] || { printf "\nPermission denied, please try again.\n%s's password: " "$1"; exit 255; }
+[ "$password" = `+bmc.Password+` ] || { printf "\nPermission denied, please try again.\n%s's password: " "$1"; exit 255; }
 PATH='`+bin+`' PS1='[EXPECT]# ' exec /bin/bash --noprofile --norc`))
 }

@@ -32,6 +32,13 @@ func TestNoRuleIsBroken(t *testing.T) {
 	}
 }
 
+func TestAReleaseThatConflictsWithItsOwnRepeatStartsNoSecondTerm(t *testing.T) {
+	// In this history the release lands twice, a successor leads, and a copy from before the release is written back.
+	tally := sim.Tally{}
+	labtest.Equal(t, "violation", sim.Replay(election.Play, 492081, tally, nil), nil)
+	labtest.Equal(t, "a copy was written back", tally["copy"] > 0, true)
+}
+
 func TestASeedReplaysItsHistory(t *testing.T) {
 	for _, world := range []sim.World{election.Play, fencing.Play} {
 		trace := func(seed uint64) string {
