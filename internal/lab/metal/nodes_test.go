@@ -187,12 +187,21 @@ func (r *rack) freezeWithAJob() {
 	t := r.t
 	redfish := &v1alpha1.FenceDevice{ObjectMeta: metav1.ObjectMeta{Name: "redfish"}, Spec: v1alpha1.FenceDeviceSpec{
 		Agent: "redfish", Job: &v1alpha1.AgentJob{Image: "tenure:0.1.0"}, CABundle: string(r.Admin.CAData),
-		Settings: v1alpha1.Settings{SecretName: "login"}, Nodes: map[string]v1alpha1.Settings{},
+		Settings: v1alpha1.Settings{SecretName: "login"},
 	}}
-	for _, m := range r.machines {
-		redfish.Spec.Nodes[m.Name] = v1alpha1.Settings{Parameters: labtest.Must(bmc.StartRedfishFor(r.Cluster, m, m.UUID))(t).Parameters()}
-	}
 	labtest.Check(t, r.tenure.Create(t.Context(), redfish))
+	// Each outlet's first read is a pod. Three that start at once under emulation can starve the machines and time out.
+	for _, m := range r.machines {
+		added := redfish.DeepCopy()
+		added.Spec.Nodes = map[string]v1alpha1.Settings{m.Name: {Parameters: labtest.Must(bmc.StartRedfishFor(r.Cluster, m, m.UUID))(t).Parameters()}}
+		// The patch is made against a device without nodes, so it adds this one and keeps the others.
+		labtest.Check(t, r.tenure.Patch(t.Context(), added, client.MergeFrom(redfish)))
+		r.until("the outlet of "+m.Name+" is trusted", func() bool {
+			var stored v1alpha1.FenceDevice
+			labtest.Check(t, r.tenure.Get(t.Context(), client.ObjectKeyFromObject(redfish), &stored))
+			return stored.Status.Nodes[m.Name].Trusted
+		})
+	}
 	r.changePolicy(`{"power":[{"devices":["redfish"]}]}`)
 	r.freeze(r.bystander(), "redfish", func() {})
 	r.changePolicy(`{"power":[{"devices":["ipmi"]}]}`)
