@@ -40,6 +40,15 @@ func (c *Config) margin() time.Duration { return Margin(c.LeaseDuration, c.Renew
 // room for four attempts at each renewal.
 func (c *Config) requestTimeout() time.Duration { return (c.RenewDeadline - c.RetryPeriod) / 4 }
 
+// drainTime is how long work may take to step down. Unfit work may well be hung, so it gets only as long as it would
+// after a lost term.
+func (c *Config) drainTime(cause Cause) time.Duration {
+	if cause == Unfit {
+		return min(c.DrainTimeout, c.LeaseDuration-c.RenewDeadline)
+	}
+	return c.DrainTimeout
+}
+
 // releaseTimeout bounds how long an unreachable API server can hold up a program's exit.
 func (c *Config) releaseTimeout() time.Duration { return c.RenewDeadline / 2 }
 

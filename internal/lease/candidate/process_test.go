@@ -19,7 +19,7 @@ var (
 	causeNames = []string{
 		candidate.Stopped: "Stopped", candidate.Returned: "Returned", candidate.Expired: "Expired",
 		candidate.Deposed: "Deposed", candidate.HandedOff: "HandedOff", candidate.Evacuated: "Evacuated",
-		candidate.Overran: "Overran", candidate.Coordinated: "Coordinated",
+		candidate.Overran: "Overran", candidate.Coordinated: "Coordinated", candidate.Unfit: "Unfit",
 	}
 	noticeNames = []string{
 		candidate.Twin: "Twin", candidate.Polling: "Polling", candidate.Deleted: "Deleted",

@@ -38,6 +38,10 @@ type (
 	Lapsed struct{}
 	// Permit says whether a candidate that needs one may hold the Lease.
 	Permit struct{ Granted bool }
+	// Fitness says whether this replica is able to do the work. Each run starts as fit.
+	Fitness struct{ Fit bool }
+	// RenewNow asks a holder not to wait for its next renewal.
+	RenewNow struct{}
 	// Died says that a term's process has ended, and all its work with it. It carries the last Record of that term.
 	Died struct{ TermVersion }
 	// Reply is the result of a Request, however late.
@@ -125,6 +129,8 @@ type (
 		ValidUntil clock.Instant
 		// StopBy is when the work must have returned.
 		StopBy clock.Instant
+		// Renewed is when the last acknowledged write was sent. No later term had begun by then.
+		Renewed clock.Instant
 	}
 	// Drain cancels the work's context while the term goes on.
 	Drain struct{ Cause Cause }
@@ -188,6 +194,8 @@ const (
 	Overran
 	// Coordinated means that the Lease has spec.strategy, so the control plane picks its holder.
 	Coordinated
+	// Unfit means that the replica has said that it is not able to do the work.
+	Unfit
 )
 
 func (Start) event()        {}
@@ -196,6 +204,8 @@ func (Stop) event()         {}
 func (WorkReturned) event() {}
 func (Lapsed) event()       {}
 func (Permit) event()       {}
+func (Fitness) event()      {}
+func (RenewNow) event()     {}
 func (Died) event()         {}
 func (Reply) event()        {}
 func (WatchOpened) event()  {}

@@ -37,6 +37,8 @@ import (
 //	return P                              its work returns of its own accord
 //	lapse P                               its work finds the term over before the machine does
 //	permit P [withdrawn]                  it wins or loses the legacy lock
+//	fit P, unfit P                        its replica becomes able, or unable, to do the work
+//	renew P                               its work asks for a renewal at once
 //	skew P by=D                           its wall clock steps
 //	trace P [requests] [watches] [deadlines] [holders] [records]
 //
@@ -122,6 +124,9 @@ var processCommands = map[string]func(*process, command){
 	"return": func(p *process, _ command) { p.returnFromWork() },
 	"lapse":  func(p *process, _ command) { p.step(candidate.Lapsed{}) },
 	"permit": func(p *process, c command) { p.step(candidate.Permit{Granted: !c.has("withdrawn")}) },
+	"fit":    func(p *process, _ command) { p.step(candidate.Fitness{Fit: true}) },
+	"unfit":  func(p *process, _ command) { p.step(candidate.Fitness{}) },
+	"renew":  func(p *process, _ command) { p.step(candidate.RenewNow{}) },
 	"skew":   func(p *process, c command) { p.wallSkew += c.duration("by", 0) },
 	"trace":  func(p *process, c command) { p.traced = c.words() },
 	"resume": func(p *process, _ command) {

@@ -21,7 +21,7 @@ func (m *machine) standBy() {
 	case !m.waitToSend():
 	case m.link.mustRead:
 		m.send(Request{Verb: Get})
-	case !m.lacksPermit && m.waitUntil(m.takeAt()):
+	case m.mayCompete() && m.waitUntil(m.takeAt()):
 		m.claim()
 	case m.holderIsProvedDead():
 		m.releaseDeadTerm()
@@ -30,6 +30,10 @@ func (m *machine) standBy() {
 	case m.waitUntil(m.link.lastNews.Add(m.quietLimit())):
 		m.send(Request{Verb: Get, probe: m.link.watch.open})
 	}
+}
+
+func (m *machine) mayCompete() bool {
+	return m.leaving == noCause && !m.lacksPermit && !m.unfit && m.releaseBy == 0
 }
 
 // takeAt is when to try for the Lease, if it stays as it is.
@@ -91,6 +95,10 @@ func (m *machine) advanceRelease() (done bool) {
 		m.send(Request{Verb: Get})
 	default:
 		m.store(m.releasedLease())
+		if v.stamp.Term == m.termName() {
+			// This term never began. The next needs another name, or a saved copy of this release would pass for its own.
+			m.terms++
+		}
 		// A successor can begin as soon as this lands. Even a conflict does not show that it has not, since a
 		// request that is repeated on its way conflicts with itself.
 		m.view.doubts.exclusiveUntil = 0

@@ -18,12 +18,14 @@ type State struct {
 	running bool
 	// lacksPermit says that the candidate needs a Permit, and has none.
 	lacksPermit bool
+	// unfit says that the last Fitness event was a no.
+	unfit bool
 	// leaving is why the run is finishing, if it is. The run finishes once the work has returned and the Lease has been
 	// released.
 	leaving Cause
 	// releaseBy is when to give up on a release, or zero when none is due.
 	releaseBy clock.Instant
-	// standBackUntil is when a holder that was handed off or evacuated may compete again.
+	// standBackUntil is when a holder that was handed off, evacuated or unfit may compete again.
 	standBackUntil clock.Instant
 	// warnedKeptOut says that the KeptOut notice has been given since the last term.
 	warnedKeptOut bool
@@ -83,7 +85,7 @@ func Step(s State, e Event, now Time) (State, []Action) {
 
 func (m *machine) start() {
 	m.running, m.leaving, m.releaseBy = true, noCause, 0
-	m.lacksPermit, m.death = m.cfg.NeedsPermit, death{}
+	m.lacksPermit, m.unfit, m.death = m.cfg.NeedsPermit, false, death{}
 	m.link = link{lastID: m.link.lastID, mustRead: true}
 }
 
@@ -99,6 +101,10 @@ func (m *machine) handle(e Event) {
 		}
 	case Permit:
 		m.handlePermit(e.Granted)
+	case Fitness:
+		m.handleFitness(e.Fit)
+	case RenewNow:
+		m.term.renewAt = m.now
 	case Died:
 		m.handleDeath(e.TermVersion)
 	case Reply:
@@ -149,6 +155,20 @@ func (m *machine) leave(cause Cause) {
 		return
 	}
 	m.leaving = cause
+	m.giveUp(cause)
+}
+
+func (m *machine) handleFitness(fit bool) {
+	if m.unfit != fit {
+		return
+	}
+	if m.unfit = !fit; m.unfit {
+		m.giveUp(Unfit)
+	}
+}
+
+// giveUp lets go of the Lease, whether the candidate works under it, only holds it, or may just have won it.
+func (m *machine) giveUp(cause Cause) {
 	if m.term.phase == probation {
 		m.endTerm(cause)
 	}

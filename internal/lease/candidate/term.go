@@ -84,7 +84,8 @@ func (m *machine) tooOld(w write) bool { return m.now >= m.deadlines(w).ValidUnt
 
 func (m *machine) deadlines(w write) Deadlines {
 	stopBy := w.visible.Add(m.cfg.LeaseDuration - m.cfg.margin())
-	return Deadlines{ValidUntil: min(w.sent.Add(m.cfg.RenewDeadline), stopBy.Add(-m.cfg.margin())), StopBy: stopBy}
+	validUntil := min(w.sent.Add(m.cfg.RenewDeadline), stopBy.Add(-m.cfg.margin()))
+	return Deadlines{ValidUntil: validUntil, StopBy: stopBy, Renewed: w.sent}
 }
 
 func (m *machine) renew() {
@@ -132,7 +133,7 @@ func (m *machine) judgeOwnTerm() {
 
 func (m *machine) acknowledge(w write) {
 	t := &m.term
-	if t.phase == ended || t.phase == standby && (m.leaving != noCause || m.lacksPermit) {
+	if t.phase == ended || t.phase == standby && !m.mayCompete() {
 		return
 	}
 	t.Deadlines = m.deadlines(w)
@@ -193,7 +194,7 @@ func (m *machine) stepDown(cause Cause) {
 	if m.term.phase != leading {
 		return
 	}
-	m.term.phase, m.term.drainCause, m.term.drainBy = draining, cause, m.now.Add(m.cfg.DrainTimeout)
+	m.term.phase, m.term.drainCause, m.term.drainBy = draining, cause, m.now.Add(m.cfg.drainTime(cause))
 	m.publishDeadlines()
 	m.do(Drain{cause})
 }
@@ -235,7 +236,7 @@ func (m *machine) handleWorkReturned() {
 	}
 	m.do(DropRecord{})
 	m.closeTerm()
-	if t.drainCause == HandedOff || t.drainCause == Evacuated {
+	if t.drainCause == HandedOff || t.drainCause == Evacuated || t.drainCause == Unfit {
 		m.standBackUntil = m.now.Add(m.cfg.StandBack())
 	}
 	if m.leaving != noCause || t.drainCause != noCause {

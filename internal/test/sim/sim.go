@@ -1,7 +1,7 @@
 // Package sim runs the state machines that ship through simulated histories: faults first, and then a calm in which
 // there must be progress. A history depends on nothing but its seed.
 //
-// The worlds are in the packages election and fencing. The shells around the machines are not run here.
+// The worlds are in the packages election, server and fencing. The shells around the machines are not run here.
 package sim
 
 import (
@@ -31,6 +31,7 @@ type History struct {
 	// Now is the true time, which no simulated process can read.
 	Now time.Duration
 
+	agenda    agenda
 	seed      uint64
 	flaw      string
 	trace     io.Writer

@@ -14,7 +14,7 @@ func TestNoRuleIsBroken(t *testing.T) {
 	expect.Equal(t, "violation", violation, nil)
 	for _, happening := range []string{
 		"term", "overrun", "deletion", "pause", "copy", "mixed durations", "release", "strategy", "release of a dead term",
-		"handoff to a successor",
+		"handoff to a successor", "unfit", "unfit as it claims", "renewal at once",
 	} {
 		if tally[happening] == 0 {
 			t.Errorf("no history had: %s", happening)

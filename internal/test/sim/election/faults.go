@@ -47,7 +47,7 @@ var commonFaults = []fault{
 	}},
 	{"evacuation", func(p *process, _ *link, until time.Duration) {
 		p.evacuated = true
-		p.after(until-p.Now, func() { p.evacuated = false })
+		p.After(until-p.Now, func() { p.evacuated = false })
 	}},
 	{"watch frozen or ended", func(p *process, _ *link, _ time.Duration) {
 		if watch := p.watch; watch != nil && p.Chance(2) {
@@ -102,6 +102,19 @@ var requests = []fault{
 	})},
 }
 
+// serverFaults are what a health check and a Service do to an election.
+var serverFaults = []fault{
+	{"unfit", func(p *process, _ *link, until time.Duration) { p.fallIll((until - p.Now) >> (4 * p.IntN(4))) }},
+	{"unfit as it claims", func(p *process, _ *link, until time.Duration) { p.ficklenessEnds = until }},
+	{"renewal at once", func(p *process, _ *link, _ time.Duration) { p.step(candidate.RenewNow{}) }},
+}
+
+func (p *process) fallIll(d time.Duration) {
+	p.illUntil = max(p.illUntil, p.Now+d)
+	p.step(candidate.Fitness{})
+	p.After(d, func() { p.step(candidate.Fitness{}) })
+}
+
 // meddle makes a fault that needs a Lease, and is given a copy of it.
 func meddle(change func(*world, *lease)) func(*process, *link, time.Duration) {
 	return func(p *process, _ *link, _ time.Duration) {
@@ -117,7 +130,7 @@ func (w *world) setStrategy(l *lease) {
 	w.hadStrategy, w.healed = true, max(w.healed, w.Now+time.Second)
 	l.Spec.Strategy = new(coordinationv1.OldestEmulationVersion)
 	w.write(nil, l)
-	w.after(time.Second, func() {
+	w.After(time.Second, func() {
 		if l := w.store.lease.DeepCopy(); l != nil && l.Spec.Strategy != nil {
 			l.Spec.Strategy = nil
 			w.write(nil, l)
@@ -147,7 +160,7 @@ func (w *world) inflict() {
 	if w.Now >= faultsEnd {
 		return
 	}
-	w.after(w.Between(0, 4*time.Second)>>w.IntN(4), w.inflict)
+	w.After(w.Between(0, 4*time.Second)>>w.IntN(4), w.inflict)
 	live := slices.DeleteFunc(slices.Clone(w.processes), func(p *process) bool { return p.gone })
 	if len(live) == 0 {
 		return

@@ -82,6 +82,11 @@ func flaws() []flaw {
 			return end
 		})},
 
+		{"fitness is ignored", UnfitStandsBy, 0, onEvent(ignore[candidate.Fitness])},
+		{"a renewal is dated by its reply", RenewalIsProof, 0, onDeadlines(func(p *process, d *deadlines) {
+			d.Renewed = p.now()
+		})},
+
 		{"a standby polls beside its watch", StandbysWatch, 0, onEvent(ignore[candidate.WatchOpened])},
 		{"a standby has no timer", Progress, 0, onEvent(func(p *process, tick candidate.Tick) candidate.Event {
 			if !p.working && p.unansweredSince == 0 {
@@ -286,7 +291,7 @@ func stoppingBy(stopBy func(*process, deadlines) clock.Instant) tampering {
 	move := onDeadlines(func(p *process, d *deadlines) { d.StopBy = stopBy(p, *d) })
 	return onAction(func(p *process, action candidate.Action) candidate.Action {
 		if finish, is := action.(candidate.Finish); is && finish.Cause == candidate.Overran {
-			p.after(p.until(p.StopBy), func() { p.perform(finish) })
+			p.After(p.until(p.StopBy), func() { p.perform(finish) })
 			return nil
 		}
 		return move.action(p, action)
@@ -294,7 +299,7 @@ func stoppingBy(stopBy func(*process, deadlines) clock.Instant) tampering {
 }
 
 func reportReturnAtOnce(p *process, drain candidate.Drain) candidate.Action {
-	p.after(time.Microsecond, func() { p.step(candidate.WorkReturned{}) })
+	p.After(time.Microsecond, func() { p.step(candidate.WorkReturned{}) })
 	return drain
 }
 

@@ -40,7 +40,7 @@ func (p *process) dropRecord() {
 // lookForProof tells the process of the awaited term's death, usually soon and sometimes very late.
 func (p *process) lookForProof() {
 	if file := p.host[p.awaited]; file != nil && file.owner.gone && !p.gone {
-		p.after(p.Between(0, longestFault)>>p.IntN(12), func() { p.step(candidate.Died{TermVersion: file.last}) })
+		p.After(p.Between(0, longestFault)>>p.IntN(12), func() { p.step(candidate.Died{TermVersion: file.last}) })
 	}
 }
 

@@ -31,6 +31,8 @@ type process struct {
 	awaited string
 
 	gone, evacuated, mayNotWatch bool
+	// Until ficklenessEnds, the process becomes unfit for a moment whenever it has just tried to win a term.
+	ficklenessEnds, illUntil time.Duration
 	// askedToFinish says that it was stopped, or that its work returned of its own accord.
 	askedToFinish bool
 
@@ -92,10 +94,10 @@ func (p *process) exit() {
 		if p.mayJoin() {
 			p.join()
 		} else {
-			p.after(time.Second, replace)
+			p.After(time.Second, replace)
 		}
 	}
-	p.after(p.Between(0, usual.leaseDuration), replace)
+	p.After(p.Between(0, usual.leaseDuration), replace)
 }
 
 func (p *process) step(event candidate.Event) {
@@ -103,8 +105,11 @@ func (p *process) step(event candidate.Event) {
 		return
 	}
 	if p.Now < p.pausedUntil {
-		p.after(p.pausedUntil-p.Now, func() { p.step(event) })
+		p.After(p.pausedUntil-p.Now, func() { p.step(event) })
 		return
+	}
+	if _, is := event.(candidate.Fitness); is {
+		event = candidate.Fitness{Fit: p.Now >= p.illUntil} // The shell reads the present value, however late it is.
 	}
 	told := event
 	if p.tampering.event != nil {
@@ -129,7 +134,7 @@ func (p *process) stepMachine(event candidate.Event) {
 	// A tick that comes too early does no harm, so only an earlier one is ever added.
 	if wake := p.state.Wake(); wake != clock.Never && (wake < p.tickAt || p.tickAt == 0) {
 		p.tickAt = wake
-		p.after(p.until(wake), func() {
+		p.After(p.until(wake), func() {
 			if p.tickAt == wake {
 				p.tickAt = 0
 				p.step(candidate.Tick{})
@@ -179,12 +184,12 @@ func (p *process) cancelWork() {
 	}
 	p.Note("work cancelled", p.name)
 	p.cancelled, p.cancelledAt = true, p.Now
-	p.after(p.Between(0, 3*p.leaseDuration)>>p.IntN(8), p.returnFromWork)
+	p.After(p.Between(0, 3*p.leaseDuration)>>p.IntN(8), p.returnFromWork)
 }
 
 func (p *process) returnFromWork() {
 	if p.Now < p.pausedUntil {
-		p.after(p.pausedUntil-p.Now, p.returnFromWork)
+		p.After(p.pausedUntil-p.Now, p.returnFromWork)
 		return
 	}
 	if p.now() >= p.ValidUntil {
@@ -197,6 +202,9 @@ func (p *process) returnFromWork() {
 func (p *process) send(request candidate.Request) {
 	sent := p.now()
 	claims := request.Lease != nil && leasekind.Holder(request.Lease) != ""
+	if claims && !p.working && p.Now < p.ficklenessEnds {
+		p.After(0, func() { p.fallIll(p.Between(0, 80*time.Millisecond)) })
+	}
 	p.carry(func() {
 		reply := candidate.Reply{Request: request, Result: candidate.Barred}
 		if !p.evacuated || !claims {

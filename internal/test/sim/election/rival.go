@@ -37,7 +37,7 @@ type sighting struct {
 
 func (w *world) startRival() {
 	w.rival = &rival{link: link{world: w}, identity: rivalName}
-	w.after(w.Between(0, 30*time.Millisecond), w.rival.poll)
+	w.After(w.Between(0, 30*time.Millisecond), w.rival.poll)
 }
 
 func (r *rival) poll() {
@@ -56,7 +56,7 @@ func (r *rival) poll() {
 	if !r.leading {
 		period += r.Between(0, usual.retryPeriod*12/10)
 	}
-	r.after(period, r.poll)
+	r.After(period, r.poll)
 }
 
 // restart stands for an exit, and a new process that starts once the old one's work is over.

@@ -41,6 +41,8 @@ const (
 	Stamped         = "every write is stamped"
 	Reconnects      = "a slow request is abandoned for a new connection"
 	Coordinated     = "nobody writes to a Lease with a strategy"
+	UnfitStandsBy   = "an unfit replica begins no term, and steps down at once"
+	RenewalIsProof  = "no later term had begun when an acknowledged renewal was sent"
 	Progress        = "someone leads once the faults have healed"
 )
 
@@ -68,6 +70,7 @@ type conduct struct {
 	// mustActOnProof says that it has been given a proof for the version in its view, and has sent nothing since.
 	mustActOnProof bool
 	lastRecorded   int
+	unfit          bool
 }
 
 // observeEvent notes what the process has been told.
@@ -99,6 +102,8 @@ func (p *process) observeEvent(event candidate.Event) {
 		p.lastTrouble = p.now()
 	case candidate.Died:
 		p.observeDeath(event.TermVersion)
+	case candidate.Fitness:
+		p.unfit = !event.Fit
 	}
 }
 
@@ -186,6 +191,9 @@ func (p *process) checkAction(action candidate.Action) {
 
 func (p *process) checkBegin(begin candidate.Begin) {
 	p.checkOverlap(p.name)
+	if p.unfit {
+		p.Fail(UnfitStandsBy, "%s began", p.name)
+	}
 	if begin.Token <= p.highestToken {
 		p.Fail(TokensRise, "%s has %d after %d", p.name, begin.Token, p.highestToken)
 	}
@@ -218,6 +226,9 @@ func (w *world) checkOverlap(name string) {
 func (p *process) checkValidity(deadlines candidate.Deadlines) {
 	if excess := deadlines.ValidUntil.Sub(p.lastStored) - p.renewDeadline; excess > 0 {
 		p.Fail(EndsInTime, "the term of %s is valid for %v too long", p.name, excess)
+	}
+	if deadlines.Renewed > p.lastStored {
+		p.Fail(RenewalIsProof, "%s counts on a renewal that was sent after its last stored one", p.name)
 	}
 }
 
@@ -329,6 +340,8 @@ func (p *process) checkOmissions() {
 		p.Fail(DrainIsBounded, "%s has been draining for %v", p.name, p.Now-p.cancelledAt)
 	case p.unansweredSince != 0 && overdue(p.unansweredSince, p.renewDeadline/2):
 		p.Fail(Reconnects, "%s has waited on one connection for %v", p.name, p.Now-p.unansweredSince)
+	case p.unfit && p.working && !p.cancelled:
+		p.Fail(UnfitStandsBy, "%s works on", p.name)
 	case p.mustActOnProof:
 		p.Fail(DeadIsFreed, "%s has proof, and has sent nothing", p.name)
 	case p.recordedIdly():

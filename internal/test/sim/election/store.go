@@ -137,7 +137,7 @@ func (w *watch) feed() {
 		return
 	}
 	w.sending = true
-	w.after(w.delay(), func() {
+	w.After(w.delay(), func() {
 		// A connection that has lost anything is dead, and does not say so.
 		if w.sending, w.frozen = false, w.frozen || w.Now < w.cutUntil; w.frozen || w.watch != w {
 			return

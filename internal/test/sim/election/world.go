@@ -6,7 +6,6 @@
 package election
 
 import (
-	"container/heap"
 	"slices"
 	"time"
 
@@ -41,7 +40,6 @@ const (
 
 type world struct {
 	*sim.History
-	agenda    agenda
 	store     store
 	tampering tampering
 
@@ -63,37 +61,6 @@ type world struct {
 	copiedAt, deletedAt time.Duration
 }
 
-type appointment struct {
-	at    time.Duration
-	order int
-	do    func()
-}
-
-// agenda is a heap. What is due at the same time happens in the order in which it was added.
-type agenda struct {
-	items []appointment
-	added int
-}
-
-func (a *agenda) Len() int      { return len(a.items) }
-func (a *agenda) Swap(i, j int) { a.items[i], a.items[j] = a.items[j], a.items[i] }
-func (a *agenda) Push(item any) { a.items = append(a.items, item.(appointment)) }
-
-func (a *agenda) Less(i, j int) bool {
-	x, y := &a.items[i], &a.items[j]
-	return x.at < y.at || x.at == y.at && x.order < y.order
-}
-
-func (a *agenda) Pop() any {
-	a.items = a.items[:len(a.items)-1]
-	return nil
-}
-
-func (w *world) after(d time.Duration, do func()) {
-	w.agenda.added++
-	heap.Push(&w.agenda, appointment{w.Now + max(0, d), w.agenda.added, do})
-}
-
 // Play is a [sim.World].
 func Play(h *sim.History) {
 	w := &world{History: h, healed: faultsEnd, tampering: tamperingFor(h.Flaw())}
@@ -104,23 +71,22 @@ func Play(h *sim.History) {
 	if w.faults = commonFaults; h.Seed()%3 == 2 {
 		w.hosts, w.faults = []host{{}, {}}, slices.Concat(commonFaults, hostFaults, requests)
 	}
+	if h.Seed()%5 == 2 {
+		w.faults = slices.Concat(w.faults, serverFaults)
+	}
 	if h.Chance(3) {
 		w.startRival()
 	}
 	for range 2 + h.IntN(2) {
 		w.join()
 	}
-	w.after(h.Between(0, 2*time.Second), w.inflict)
+	w.After(h.Between(0, 2*time.Second), w.inflict)
 
 	for !h.Failed() && !w.settled() {
-		if w.agenda.Len() == 0 || w.Now > w.healed+patience {
+		if w.Now > w.healed+patience || !h.Advance() {
 			h.Fail(Progress, "nobody has for %v", patience)
 			return
 		}
-		next := w.agenda.items[0]
-		heap.Pop(&w.agenda)
-		w.Now = next.at
-		next.do()
 		for _, p := range w.processes {
 			p.checkOmissions()
 		}
@@ -163,7 +129,7 @@ func (l *link) carry(deliver func()) {
 	if l.Now < l.cutUntil || flaky && l.Chance(4) {
 		return
 	}
-	if l.after(l.delay(), deliver); flaky && l.Chance(4) {
-		l.after(l.delay(), deliver)
+	if l.After(l.delay(), deliver); flaky && l.Chance(4) {
+		l.After(l.delay(), deliver)
 	}
 }
