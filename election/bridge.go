@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/lease/candidate"
 	"github.com/tenure/tenure/internal/lease/leaseconfig"
 	"github.com/tenure/tenure/internal/lease/legacylock"
+	"github.com/tenure/tenure/internal/lease/runopts"
 )
 
 // bridge runs a second election, on the legacy object. This candidate may compete for the Lease only while it has a
@@ -27,11 +28,12 @@ type bridge struct {
 	yield chan struct{}
 }
 
-func runBridged(ctx context.Context, lease *run) error {
+func runBridged(lease *run) error {
 	b := &bridge{lease: lease, yield: make(chan struct{}, 1)}
 	lease.bridge = b
 	// The legacy lock is taken first, and so is released last.
-	legacyCtx, stopLegacy := context.WithCancel(context.WithoutCancel(ctx))
+	legacyCtx, stopLegacy := context.WithCancel(context.WithoutCancel(lease.ctx))
+	legacyCtx = runopts.With(legacyCtx, runopts.Options{Fitness: lease.options.Fitness})
 	defer stopLegacy()
 	leaseResult, legacyResult := make(chan error, 1), make(chan error, 1)
 	go func() { leaseResult <- lease.loop() }()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -61,6 +62,12 @@ type Config struct {
 	// candidate wait for others. Otherwise a restarted container, or a standby on the same host, takes over at once.
 	// Set it if the work starts something that outlives this process.
 	DisableProofOfDeath bool
+
+	// Service names a Service in Namespace that has no selector. The leader keeps an EndpointSlice of that Service
+	// pointing at itself, from the start of its work until it begins to step down. The ports come from the Service.
+	Service string
+	// ServiceAddress is the address at which clients reach this replica. The default is the pod's address.
+	ServiceAddress netip.Addr
 
 	// Logger defaults to the one in the context given to Run, or else klog's.
 	Logger logr.Logger
@@ -143,6 +150,7 @@ func (c Config) resolve() (candidate.Config, error) {
 			c.MigrateFrom,
 		)
 	}
+	check.Service(c.Service, c.ServiceAddress)
 	check.Wait("DrainTimeout", c.DrainTimeout)
 	check.Wait("ForeignSilenceWait", c.ForeignSilenceWait)
 	check.Wait("ForeignReleaseWait", c.ForeignReleaseWait)

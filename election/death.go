@@ -23,7 +23,7 @@ func (r *run) record(last candidate.TermVersion) {
 	switch {
 	case r.held != nil:
 		err = r.held.Record(last)
-	case r.config.SkipRelease && !deathproof.GoroutinesOnly(r.ctx):
+	case r.config.SkipRelease && !r.options.GoroutinesOnly:
 		// What the work leaves running may outlive a crash too.
 	case r.config.provesDeath() && r.term.Load() == nil:
 		r.held, err = r.proofs().Hold(last)

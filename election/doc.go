@@ -23,4 +23,6 @@
 //
 // An elector needs get, create and update on leases.coordination.k8s.io. With watch, it hands over in
 // milliseconds instead of polling. With create on events, it records who became leader.
+// [Config.Service] needs get on services, and get, create and update on endpointslices.discovery.k8s.io. With watch
+// on those too, it puts a changed EndpointSlice right at once.
 package election

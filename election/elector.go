@@ -21,6 +21,8 @@ type Elector struct {
 	config   Config
 	resolved candidate.Config
 	client   store
+	// services is the same connection as client. It is nil for the legacy lock.
+	services *leaseclient.Client
 	// legacy competes for the old lock, under MigrateFrom.
 	legacy *Elector
 	// callbacks outlives each call of Run, so that the user's functions never run concurrently.
@@ -49,7 +51,7 @@ func New(restConfig *rest.Config, config Config) (*Elector, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Elector{config: config, resolved: resolved, client: client, state: candidate.New(resolved)}
+	e := &Elector{config: config, resolved: resolved, client: client, services: client, state: candidate.New(resolved)}
 	if config.MigrateFrom != "" {
 		if client, err = leaseclient.NewShared(restConfig); err != nil {
 			return nil, err
@@ -75,7 +77,8 @@ func New(restConfig *rest.Config, config Config) (*Elector, error) {
 //   - the work's result, after the release, when the work returns of its own accord in a valid term;
 //   - [ErrOverrun], without a release, when the work does not return in time. The program must exit;
 //   - the cause that ended the first term, under [Config.SingleTerm];
-//   - [ErrCoordinated], for a Lease that Tenure may not hold.
+//   - [ErrCoordinated], for a Lease that Tenure may not hold;
+//   - before it competes, an error that says what is wrong with [Config.Service], or with the rights to it.
 //
 // An Elector has one Run at a time, and none after an overrun.
 func (e *Elector) Run(ctx context.Context, work func(ctx context.Context, term *Term) error) error {
@@ -94,10 +97,16 @@ func (e *Elector) Run(ctx context.Context, work func(ctx context.Context, term *
 	if ctx.Err() != nil {
 		return nil
 	}
-	if e.legacy != nil {
-		return runBridged(ctx, newRun(ctx, e, work))
+	defer e.client.Attach()()
+	service, err := e.checkService(ctx)
+	if err != nil || ctx.Err() != nil {
+		return err
 	}
-	return newRun(ctx, e, work).loop()
+	r := newRun(ctx, e, work)
+	if r.publisher = service; e.legacy != nil {
+		return runBridged(r)
+	}
+	return r.loop()
 }
 
 // Identity is the name under which this candidate holds the Lease.

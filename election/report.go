@@ -103,6 +103,10 @@ func (r *reporter) ignored(err, cause error) {
 	}
 }
 
+func (r *reporter) unfit(reason error, lease types.UID) {
+	r.event(lease, corev1.EventTypeWarning, "does not compete: "+reason.Error())
+}
+
 func (r *reporter) noProof(err error) {
 	if !r.warnedOfNoProof {
 		r.warnedOfNoProof = true

@@ -8,15 +8,20 @@ import (
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/lease/candidate"
 	"github.com/tenure/tenure/internal/lease/deathproof"
+	"github.com/tenure/tenure/internal/lease/publisher"
+	"github.com/tenure/tenure/internal/lease/runopts"
 )
 
 // run is the shell around the state machine for one call of Run. Its loop never waits for anything
 // but the next event: requests, the work, logs and callbacks all have goroutines of their own.
 type run struct {
 	*Elector
-	ctx    context.Context
-	work   func(context.Context, *Term) error
-	report *reporter
+	ctx     context.Context
+	options runopts.Options
+	work    func(context.Context, *Term) error
+	report  *reporter
+	// publisher is nil without a Service.
+	publisher *publisher.Publisher
 	// bridge is nil without MigrateFrom.
 	bridge *bridge
 
@@ -33,11 +38,16 @@ type run struct {
 	cancelWatch, cancelAwait context.CancelFunc
 	// held is the file that would prove this process's death. It is nil outside a term, and where there can be none.
 	held *deathproof.Held
+	// unfit is why this replica may not lead, or nil. steppedDownAs keeps that reason until the term is over.
+	unfit, steppedDownAs *runopts.Unfit
+	// publication keeps the Service pointing at the present term. It is nil without a Service.
+	publication *publisher.Publication
 }
 
 func newRun(ctx context.Context, e *Elector, work func(context.Context, *Term) error) *run {
+	ctx, options := runopts.Take(ctx)
 	r := &run{
-		Elector: e, ctx: ctx, work: work, report: newReporter(ctx, e),
+		Elector: e, ctx: ctx, options: options, work: work, report: newReporter(ctx, e),
 		events: make(chan candidate.Event), returned: make(chan error, 1),
 		cancelWatch: func() {}, cancelAwait: func() {},
 	}
@@ -46,13 +56,13 @@ func newRun(ctx context.Context, e *Elector, work func(context.Context, *Term) e
 }
 
 func (r *run) loop() error {
-	defer r.client.Attach()()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	stop := r.ctx.Done()
 
 	r.report.started()
 	r.step(candidate.Start{})
+	fitnessChanged := r.readFitness()
 	for r.finished == nil {
 		timer.Reset(clock.SleepFor(r.state.Wake()))
 		select {
@@ -61,6 +71,8 @@ func (r *run) loop() error {
 		case <-stop:
 			stop = nil
 			r.step(candidate.Stop{})
+		case <-fitnessChanged:
+			fitnessChanged = r.readFitness()
 		case event := <-r.events:
 			r.step(event)
 		case err := <-r.returned:
@@ -68,6 +80,17 @@ func (r *run) loop() error {
 		}
 	}
 	return r.finish(r.finished.Cause)
+}
+
+// readFitness tells the machine whether this replica is fit, and returns a channel that is closed at the next change.
+func (r *run) readFitness() <-chan struct{} {
+	unfit, changed := r.options.Fitness.Load()
+	if unfit != nil && unfit.Fault != "" && (r.unfit == nil || r.unfit.Fault == "") {
+		r.report.unfit(unfit, r.state.UID())
+	}
+	r.unfit = unfit
+	r.step(candidate.Fitness{Fit: unfit == nil})
+	return changed
 }
 
 func (r *run) step(event candidate.Event) {
@@ -87,8 +110,11 @@ func (r *run) step(event candidate.Event) {
 		case candidate.Begin:
 			r.begin(action)
 		case candidate.Deadlines:
-			lapsed = !r.term.Load().extend(action)
+			if lapsed = !r.term.Load().extend(action); r.publication != nil {
+				r.publication.Renewed(action.Renewed, action.ValidUntil)
+			}
 		case candidate.Drain:
+			r.steppedDownAs = r.unfit
 			r.term.Load().cancelWork(r.errorFor(action.Cause))
 			r.report.draining(r.errorFor(action.Cause))
 		case candidate.End:
@@ -119,6 +145,10 @@ func (r *run) begin(begin candidate.Begin) {
 	if r.held != nil {
 		parent = deathproof.WithLock(parent, r.held.Lock())
 	}
+	work := r.work
+	if r.publisher != nil {
+		work = r.publishing(begin, work)
+	}
 	term := newTerm(parent, begin)
 	leave := func() {}
 	if r.bridge != nil {
@@ -131,7 +161,7 @@ func (r *run) begin(begin candidate.Begin) {
 		defer leave()
 		defer func() { r.returned <- err }()
 		if term.Valid() { // The process may have been paused since the term was won.
-			err = r.work(term.work, term)
+			err = work(term.work, term)
 		}
 	}()
 }
@@ -143,7 +173,7 @@ func (r *run) workReturned(err error) {
 	case !term.Valid():
 		r.step(candidate.Lapsed{})
 		r.report.ignored(err, cause)
-	case errors.Is(cause, ErrHandoff) || errors.Is(cause, ErrEvacuated):
+	case isStepDown(cause):
 		r.report.ignored(err, cause)
 	case cause == nil && r.ctx.Err() != nil:
 		// The work watched the caller's context directly, and returned before the loop saw that context end.
@@ -162,9 +192,14 @@ func (r *run) workReturned(err error) {
 		r.step(candidate.WorkReturned{})
 	}
 	r.term.Store(nil)
-	if errors.Is(cause, ErrHandoff) || errors.Is(cause, ErrEvacuated) {
+	if isStepDown(cause) {
 		r.bridge.standBack()
 	}
+}
+
+// isStepDown reports whether the cause ends a term in favour of another replica, while this one stays a candidate.
+func isStepDown(cause error) bool {
+	return errors.Is(cause, ErrHandoff) || errors.Is(cause, ErrEvacuated) || errors.Is(cause, runopts.ErrUnfit)
 }
 
 // isCancellation reports whether err says no more than that the work's context ended with this cause.
@@ -199,6 +234,8 @@ func (r *run) errorFor(cause candidate.Cause) error {
 		return ErrHandoff
 	case candidate.Evacuated:
 		return ErrEvacuated
+	case candidate.Unfit:
+		return r.steppedDownAs
 	case candidate.Overran:
 		return ErrOverrun
 	case candidate.Coordinated:

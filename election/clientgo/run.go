@@ -8,7 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/tenure/tenure/election"
-	"github.com/tenure/tenure/internal/lease/deathproof"
+	"github.com/tenure/tenure/internal/lease/runopts"
 )
 
 const (
@@ -33,7 +33,7 @@ type run struct {
 
 func newRun(ctx context.Context, le *LeaderElector) *run {
 	r := &run{LeaderElector: le, stopped: sync.OnceFunc(le.config.Callbacks.OnStoppedLeading)}
-	r.ctx, r.finish = context.WithCancel(deathproof.WithGoroutinesOnly(ctx))
+	r.ctx, r.finish = context.WithCancel(runopts.With(ctx, runopts.Options{GoroutinesOnly: true}))
 	r.mayReturn = make(chan struct{})
 	r.letRunReturn = sync.OnceFunc(func() { close(r.mayReturn) })
 	return r

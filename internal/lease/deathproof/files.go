@@ -32,19 +32,7 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-type (
-	lockKey           struct{}
-	goroutinesOnlyKey struct{}
-)
-
-// WithGoroutinesOnly marks an election whose work leaves only goroutines running, which die with the process. It keeps
-// its proof of death although it skips the release.
-func WithGoroutinesOnly(ctx context.Context) context.Context {
-	return context.WithValue(ctx, goroutinesOnlyKey{}, true)
-}
-
-// GoroutinesOnly reports whether the context has the mark of WithGoroutinesOnly.
-func GoroutinesOnly(ctx context.Context) bool { return ctx.Value(goroutinesOnlyKey{}) != nil }
+type lockKey struct{}
 
 // WithLock puts a term's locked file in the context of its work.
 func WithLock(ctx context.Context, lock *os.File) context.Context {

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/lease/runopts"
 )
 
 // Metrics are the metrics of any number of elections, in one registry.
@@ -77,6 +78,7 @@ var causes = []struct {
 	{election.ErrHandoff, "handoff"},
 	{election.ErrEvacuated, "evacuated"},
 	{election.ErrOverrun, "overrun"},
+	{runopts.ErrUnfit, "unfit"},
 	{nil, "stopped"},
 }
 

@@ -15,6 +15,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -28,7 +29,8 @@ import (
 var scheme = sync.OnceValue(func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	utilruntime.Must(coordinationv1.AddToScheme(s))
-	s.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Event{}, &corev1.Node{})
+	s.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Event{}, &corev1.Node{}, &corev1.Service{})
+	utilruntime.Must(discoveryv1.AddToScheme(s))
 	metav1.AddToGroupVersion(s, corev1.SchemeGroupVersion)
 	return s
 })

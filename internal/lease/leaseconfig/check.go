@@ -4,6 +4,7 @@ package leaseconfig
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -104,6 +105,24 @@ func (c *Check) Labels(labels map[string]string) {
 		} else if len(validation.IsValidLabelValue(labels[key])) > 0 {
 			c.Fail("Labels", "has the value %.80q for %q; use %s", labels[key], key, rule)
 		}
+	}
+}
+
+// Service checks the optional fields Service and ServiceAddress.
+func (c *Check) Service(name string, address netip.Addr) {
+	if name != "" {
+		c.Namespace("Service", name) // The two kinds of name follow the same rule.
+	}
+	switch {
+	case !address.IsValid():
+	case name == "":
+		c.Fail("ServiceAddress", "is set, but no Service is named; name the Service that is to point at the leader")
+	case !address.IsGlobalUnicast() || address.Zone() != "":
+		c.Fail(
+			"ServiceAddress",
+			"is %s; Kubernetes refuses loopback, link-local and other special addresses, so give one that other pods can reach",
+			address,
+		)
 	}
 }
 
