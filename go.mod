@@ -12,6 +12,8 @@ require (
 	github.com/cockroachdb/datadriven v1.0.3
 	github.com/creack/pty v1.1.18
 	github.com/go-logr/logr v1.4.2
+	github.com/gomodule/redigo v1.8.9
+	github.com/kballard/go-shellquote v0.0.0-20180428030007-95032a82bc51
 	github.com/prometheus/client_golang v1.22.0
 	github.com/prometheus/procfs v0.15.1
 	github.com/rogpeppe/go-internal v1.13.1

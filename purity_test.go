@@ -19,7 +19,10 @@ import (
 // goroutine, so that the simulator can drive them. The same holds for every package of this module that they link.
 var purePackages = []string{
 	"./internal/lease/candidate",
+	"./internal/lease/endpoint",
 	"./internal/lease/silence",
+	"./internal/process/health",
+	"./internal/process/warm",
 	"./internal/fencing/attempt",
 	"./internal/fencing/fence",
 	"./internal/fencing/outlet",

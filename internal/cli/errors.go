@@ -15,6 +15,8 @@ const (
 	exitUsage         = 2
 	exitIncomplete    = 3
 	exitFindings      = 4
+	exitNoTerm        = 75
+	exitTermEnded     = 76
 	exitCannotExecute = 126
 	exitNotFound      = 127
 )

@@ -9,30 +9,28 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/cli/leaderhttp"
+	"github.com/tenure/tenure/internal/cli/wrapper"
 	"github.com/tenure/tenure/internal/httpserver"
-	"github.com/tenure/tenure/internal/lease/candidate"
-	"github.com/tenure/tenure/internal/lease/deathproof"
 	"github.com/tenure/tenure/internal/lease/legacylock"
 	"github.com/tenure/tenure/internal/process/supervise"
 )
 
 type runCommand struct {
-	config                  election.Config
+	wrapper.Options
+	server                  *serverFlags
 	httpAddress, node, lock string
 }
 
 func newRun(cluster cluster) *cobra.Command {
-	r := runCommand{config: election.Config{Labels: map[string]string{}}}
+	r := runCommand{Options: wrapper.Options{Election: election.Config{Labels: map[string]string{}}}}
 	command := &cobra.Command{
 		Use:   "run --lease NAME [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a program only while this replica leads",
@@ -43,12 +41,26 @@ When the term ends, the program's process group gets SIGTERM, and then SIGKILL b
 can take the Lease. When the program exits by itself, or tenure is told to stop, tenure releases the
 Lease and exits with the program's code.
 
-Rights: get, create, update and watch on leases.coordination.k8s.io; optionally create on events.`,
+For a server, --service keeps a Service pointing at the leader, and --health-check keeps an unhealthy
+replica from leading. With --on-promote and --on-demote the program runs all the time: it must start
+as a standby, and the commands change its role. --on-demote also runs on a standby whenever the holder
+changes. A command is split into words, and run with no shell. It gets TENURE_HOLDER as well.
+
+For a job, --once allows one term at most, and --wait limits the wait for it.
+
+Rights: get, create, update and watch on leases.coordination.k8s.io; optionally create on events.
+--service needs get on services, and get, create, update and watch on endpointslices.discovery.k8s.io.`,
 		Example: `  # Start this in several places; one server runs at a time
   tenure run --lease primary -- ./server --port 8080
 
   # Show the leader's zone on the Lease, and serve /healthz, /leader and /metrics
-  tenure run -n db --lease primary --label topology.kubernetes.io/zone=a --http-bind-address :9090 -- ./server`,
+  tenure run -n db --lease primary --label topology.kubernetes.io/zone=a --http-bind-address :9090 -- ./server
+
+  # Keep a database running in every replica, and send the clients of the Service db to the promoted one
+  tenure run --lease db --service db --on-promote ./promote --on-demote ./demote --health-check ./ping -- ./database
+
+  # Skip a job if another run of it is still working
+  tenure run --lease backup --once --wait 0 -- ./backup`,
 		DisableFlagsInUseLine: true,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -64,14 +76,19 @@ Rights: get, create, update and watch on leases.coordination.k8s.io; optionally 
 	flags := command.Flags()
 	// The program's own flags are never taken for Tenure's, even without the --.
 	flags.SetInterspersed(false)
-	flags.StringVar(&r.config.Name, "lease", "", "Name of the Lease, which is created if it does not exist (required)")
 	flags.StringVar(
-		&r.config.Identity,
+		&r.Election.Name,
+		"lease",
+		"",
+		"Name of the Lease, which is created if it does not exist (required)",
+	)
+	flags.StringVar(
+		&r.Election.Identity,
 		"identity",
 		"",
 		"Name of this replica, as the Lease will show it (default <hostname>_<uuid>)",
 	)
-	flags.Var(labelsFlag(r.config.Labels), "label", "Label to put on the Lease while leading; repeat it for more")
+	flags.Var(labelsFlag(r.Election.Labels), "label", "Label to put on the Lease while leading; repeat it for more")
 	flags.StringVar(
 		&r.node, "node", "",
 		"Name of this node, whose zone, region and host name labels are put on the Lease; needs get on nodes",
@@ -83,7 +100,7 @@ Rights: get, create, update and watch on leases.coordination.k8s.io; optionally 
 	duration := func(target *time.Duration, field, usage string) {
 		flags.Var(durationFlag{target}, electionFlagFor[field], usage)
 	}
-	bindElectionFlags(flags, &r.config)
+	bindElectionFlags(flags, &r.Election)
 	flags.StringVar(
 		&r.lock,
 		"leader-elect-resource-lock",
@@ -91,20 +108,24 @@ Rights: get, create, update and watch on leases.coordination.k8s.io; optionally 
 		"Kind of lock; leases is the only one that is supported",
 	)
 	flags.StringVar(
-		&r.config.MigrateFrom, "migrate-from", "", "For one release, also hold the old lock on endpoints or configmaps",
+		&r.Election.MigrateFrom,
+		"migrate-from",
+		"",
+		"For one release, also hold the old lock on endpoints or configmaps",
 	)
 	duration(
-		&r.config.DrainTimeout, "DrainTimeout",
-		"How long the program may take to stop before it is killed (default 4 lease durations)",
+		&r.Election.DrainTimeout, "DrainTimeout",
+		"How long the program may take to stop, or to be demoted, before it is killed (default 4 lease durations)",
 	)
 	duration(
-		&r.config.ForeignSilenceWait, "ForeignSilenceWait",
+		&r.Election.ForeignSilenceWait, "ForeignSilenceWait",
 		"How long to wait for a silent holder that is not Tenure (default 23s at the default timings)",
 	)
 	duration(
-		&r.config.ForeignReleaseWait, "ForeignReleaseWait",
+		&r.Election.ForeignReleaseWait, "ForeignReleaseWait",
 		"How long to wait after a release by a holder that is not Tenure (default the retry period)",
 	)
+	r.server = bindServerFlags(flags, &r.Options)
 	return command
 }
 
@@ -115,13 +136,16 @@ func (r *runCommand) run(ctx context.Context, cluster cluster, program []string)
 	// A closed log pipe must not take the supervisor down in the middle of a term.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	if r.config.Name == "" {
+	if r.Election.Name == "" {
 		return usageErrorf("--lease is required: name the Lease that the replicas compete for")
 	}
 	if refusal := legacylock.Refusal(r.lock); refusal != "" {
 		return usageErrorf("--leader-elect-resource-lock %s", refusal)
 	}
-	if err := checkProgram(program[0]); err != nil {
+	if err := r.server.apply(&r.Options); err != nil {
+		return err
+	}
+	if err := checkProgram("the program", program[0]); err != nil {
 		return err
 	}
 	restConfig, namespace, err := cluster.connect()
@@ -131,36 +155,34 @@ func (r *runCommand) run(ctx context.Context, cluster cluster, program []string)
 	if err := r.addNodeLabels(ctx, cluster, restConfig); err != nil {
 		return err
 	}
-	pages := leaderhttp.New(r.config.Name)
-	r.config.Namespace, r.config.Metrics = namespace, pages.Metrics()
-	elector, err := election.New(restConfig, r.config)
+	pages := leaderhttp.New(r.Election.Name)
+	r.Program, r.Election.Namespace, r.Election.Metrics = program, namespace, pages.Metrics()
+	wrapped, err := wrapper.New(restConfig, r.Options)
 	if err != nil {
 		return inTermsOfFlags(err, electionFlagFor)
 	}
-	stopServing, err := httpserver.Start(ctx, "http-bind-address", r.httpAddress, pages.Handler(elector))
+	stopServing, err := httpserver.Start(
+		ctx, "http-bind-address", r.httpAddress, pages.Handler(wrapped.Elector, wrapped.Fault),
+	)
 	if err != nil {
 		return err
 	}
 	defer stopServing()
+	return withExitCode(wrapped.Run(ctx, signals))
+}
 
-	supervisor, err := supervise.New(program)
-	if err != nil {
+func withExitCode(err error) error {
+	var exit wrapper.ExitError
+	switch {
+	case errors.Is(err, wrapper.ErrNoTerm):
+		return exitError{code: exitNoTerm, err: err}
+	case errors.Is(err, wrapper.ErrTermEnded):
+		return exitError{code: exitTermEnded, err: err}
+	case errors.As(err, &exit):
+		return exitError{code: exit.Code, err: exit.Err}
+	default:
 		return err
 	}
-	defer supervisor.Close()
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	finished := make(chan struct{})
-	defer close(finished)
-	go relaySignals(signals, supervisor, stop, finished)
-
-	err = elector.Run(ctx, func(ctx context.Context, term *election.Term) error {
-		return r.runTerm(ctx, supervisor, elector.Identity(), term)
-	})
-	if cause := context.Cause(ctx); err == nil && errors.Is(cause, errKeeperLost) {
-		return cause
-	}
-	return err
 }
 
 // addNodeLabels adds the labels of the node that --node names. A --label with the same key takes precedence.
@@ -174,46 +196,14 @@ func (r *runCommand) addNodeLabels(ctx context.Context, cluster cluster, restCon
 	if err != nil {
 		return fmt.Errorf("--node: %w", err)
 	}
-	maps.Copy(labels, r.config.Labels)
-	r.config.Labels = labels
+	maps.Copy(labels, r.Election.Labels)
+	r.Election.Labels = labels
 	return nil
-}
-
-func (r *runCommand) runTerm(
-	ctx context.Context, supervisor *supervise.Supervisor, identity string, term *election.Term,
-) error {
-	// Killing takes a moment, and must be over before the election calls it an overrun.
-	lead := min(candidate.Margin(r.config.LeaseDuration, r.config.RenewDeadline)/2, 500*time.Millisecond)
-	exit, err := supervisor.Run(ctx, supervise.Term{
-		Env: []string{
-			"TENURE_TOKEN=" + strconv.FormatInt(
-				term.Token(), 10,
-			),
-			"TENURE_IDENTITY=" + identity,
-			"TENURE_LEASE=" + r.config.Name,
-		},
-		KillAt: func() time.Time { return term.StopBy().Add(-lead) },
-		Leeway: lead,
-		Lock:   deathproof.LockFrom(ctx),
-		Grace:  r.config.LeaseDuration - r.config.RenewDeadline,
-		StopSignal: func() os.Signal {
-			received := signalled{syscall.SIGTERM}
-			errors.As(context.Cause(ctx), &received)
-			return received.signal
-		},
-	})
-	if exit.Killed {
-		go klog.FromContext(ctx).Info("Killed the program, or what it had started, because it did not stop in time")
-	}
-	if exit.Code != 0 {
-		return exitError{code: exit.Code, err: err}
-	}
-	return err
 }
 
 // checkProgram refuses a program that cannot be run, so that the mistake shows now and not when this replica has to
 // lead.
-func checkProgram(name string) error {
+func checkProgram(what, name string) error {
 	_, err := exec.LookPath(name)
 	switch {
 	case err == nil:
@@ -221,12 +211,12 @@ func checkProgram(name string) error {
 	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
 		return exitError{
 			code: exitNotFound,
-			err:  fmt.Errorf("cannot find the program %q: give its path, or put it on the PATH", name),
+			err:  fmt.Errorf("cannot find %s %q: give its path, or put it on the PATH", what, name),
 		}
 	default:
 		return exitError{
 			code: exitCannotExecute,
-			err:  fmt.Errorf("cannot run the program: %w; name a file that this user may execute", err),
+			err:  fmt.Errorf("cannot run %s: %w; name a file that this user may execute", what, err),
 		}
 	}
 }

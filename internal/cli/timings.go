@@ -12,6 +12,7 @@ var electionFlagFor = map[string]string{
 	"LeaseDuration": "leader-elect-lease-duration", "RenewDeadline": "leader-elect-renew-deadline",
 	"RetryPeriod": "leader-elect-retry-period", "DrainTimeout": "drain-timeout", "MigrateFrom": "migrate-from",
 	"ForeignSilenceWait": "foreign-silence-wait", "ForeignReleaseWait": "foreign-release-wait",
+	"Service": "service", "ServiceAddress": "service-address",
 }
 
 func bindElectionFlags(flags *pflag.FlagSet, config *election.Config) {

@@ -38,10 +38,11 @@ type leader struct {
 	Identity string            `json:"identity"`
 	Holder   string            `json:"holder"`
 	Labels   map[string]string `json:"holderLabels,omitempty"`
+	Fault    string            `json:"fault,omitempty"`
 }
 
-// Handler serves /healthz, /leader and /metrics. Call it once.
-func (p *Pages) Handler(elector *election.Elector) http.Handler {
+// Handler serves /healthz, /leader and /metrics. Call it once. fault says why this replica does not compete, if so.
+func (p *Pages) Handler(elector *election.Elector, fault func() string) http.Handler {
 	p.metrics.Add(p.leaseName, elector)
 
 	mux := http.NewServeMux()
@@ -60,6 +61,7 @@ func (p *Pages) Handler(elector *election.Elector) http.Handler {
 			Identity: elector.Identity(),
 			Holder:   holder.Identity,
 			Labels:   holder.Labels,
+			Fault:    fault(),
 		}
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Cache-Control", "no-store")

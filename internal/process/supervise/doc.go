@@ -6,7 +6,8 @@
 // keeper is killed too, the kernel kills the program's process group. The kernel also keeps the deadline for a keeper
 // that is stopped or frozen.
 //
-// A [Supervisor] runs a program once for each term. A [Command] runs a fence agent once, under a keeper of its own.
+// A [Supervisor] runs a program once for each term, or as a [Resident] that stays between terms. A
+// [Command] runs a fence agent once, under a keeper of its own.
 //
 // It works on Linux only.
 package supervise
@@ -51,4 +52,27 @@ type Exit struct {
 	Code int
 	// Killed says that the program, or something that it started, did not stop in time.
 	Killed bool
+	// Forced says that the program itself was killed. Otherwise it exited, or died of someone else's signal.
+	Forced bool
+}
+
+// Hook is a command that runs beside the program, under the same keeper. It is killed whenever the program is, and
+// what it leaves in its process group is killed when it exits. Its output goes to standard error.
+type Hook struct {
+	Args []string
+	// Env is added to the supervisor's environment.
+	Env []string
+}
+
+// HookExit is how a Hook ended.
+type HookExit struct {
+	// Failure is empty if the hook succeeded.
+	Failure string
+}
+
+// News is the end of a Hook or, if HookEnded is nil, the end of the program.
+type News struct {
+	HookEnded *HookExit
+	Exit      Exit
+	Err       error
 }

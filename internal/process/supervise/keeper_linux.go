@@ -75,6 +75,8 @@ type program struct {
 	// stoppedBy is the signal that told the group to stop, or zero.
 	stoppedBy syscall.Signal
 	exit      Exit
+	// hook is nil unless one is running.
+	hook *runningHook
 
 	killAt, leftoversBy clock.Instant
 }
@@ -122,7 +124,7 @@ func (p *program) run(orders <-chan order, childExited <-chan os.Signal) error {
 				return nil
 			}
 		case o, supervised := <-orders:
-			if !supervised {
+			if !supervised || o.Kill {
 				p.kill()
 				return nil
 			}
@@ -160,6 +162,13 @@ func (p *program) obey(o order) {
 		_ = syscall.Kill(-p.pid, o.Stop)
 		_ = syscall.Kill(-p.pid, syscall.SIGCONT) // A stopped process would hear nothing.
 	}
+	if o.KillHook && p.hook != nil {
+		_ = syscall.Kill(-p.hook.pid, syscall.SIGKILL)
+	}
+	// A hook must not start once the time is up, or the program has gone. The report of the program's end answers it.
+	if o.Hook != nil && !p.reaped && clock.Now() < p.killAt {
+		p.startHook(*o.Hook)
+	}
 }
 
 // reap collects every child that has exited, and reports whether none is left.
@@ -172,10 +181,9 @@ func (p *program) reap() (allGone bool) {
 		case errors.Is(err, syscall.ECHILD):
 			return true
 		case pid == p.pid && !p.reaped:
-			p.reaped, p.exit.Code = true, status.ExitStatus()
-			if status.Signaled() {
-				p.exit.Code = 128 + int(status.Signal())
-			}
+			p.reaped, p.exit.Code = true, exitCode(status)
+		case p.hook != nil && pid == p.hook.pid:
+			p.endHook(status)
 		case pid == 0:
 			if p.reaped && !wasReaped && !p.exit.Killed {
 				p.stopLeftovers()
@@ -183,6 +191,13 @@ func (p *program) reap() (allGone bool) {
 			return false
 		}
 	}
+}
+
+func exitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 // stopLeftovers stops the descendants that outlive the program. If the program was told to stop, they keep its deadline
@@ -207,7 +222,7 @@ func (p *program) kill() {
 	if p.reap() {
 		return
 	}
-	p.exit.Killed = true
+	p.exit.Killed, p.exit.Forced = true, !p.reaped
 	if !p.reaped {
 		_ = syscall.Kill(-p.pid, syscall.SIGKILL)
 	}

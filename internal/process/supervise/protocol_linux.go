@@ -24,6 +24,11 @@ type order struct {
 	KillAt clock.Instant
 	// Stop goes to the process group, and Forward to the program alone.
 	Stop, Forward syscall.Signal
+	// Kill kills the program and all that it started, now.
+	Kill bool
+	// Hook is to be run beside the program, and KillHook kills the one that runs.
+	Hook     *Hook
+	KillHook bool
 }
 
 type start struct {
@@ -44,6 +49,8 @@ type report struct {
 	// Started is the program's process group. It is set only in the early report that Announce asks for, which has no
 	// other field.
 	Started int
+	// HookEnded is set only in the report of a hook's end, which has no other field.
+	HookEnded *HookExit
 }
 
 var errKeeperKilled = errors.New("the keeper process was killed, and the program with it")

@@ -2,19 +2,13 @@ package supervise
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"github.com/tenure/tenure/internal/clock"
 )
-
-// refreshPeriod is how often the keeper hears of a new deadline.
-const refreshPeriod = 50 * time.Millisecond
 
 // Forwarded lists the signals that mean something to a program and nothing to its supervisor.
 func Forwarded() []os.Signal {
@@ -33,7 +27,7 @@ type Supervisor struct {
 	starting sync.Mutex
 	running  atomic.Bool
 
-	// turn is held throughout Run, because only Run can tell why its keeper died.
+	// turn is held throughout a run, because only the run can tell why its keeper died.
 	turn sync.Mutex
 	lost chan struct{}
 }
@@ -73,51 +67,17 @@ func (s *Supervisor) Lost() <-chan struct{} { return s.lost }
 
 // Run starts the program, and returns when it and all that it started are gone.
 func (s *Supervisor) Run(ctx context.Context, term Term) (Exit, error) {
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	keeper := s.keeper.Load()
-	// overdue says that some deadline was missed by more than the leeway, so the kernel may have killed the keeper.
-	killAt, overdue := clock.Never, false
-	noteOverdue := func() { overdue = overdue || clock.Now().Add(-term.Leeway) >= killAt }
-	send := func(o order) {
-		noteOverdue()
-		// The clocks are read in this order so that a pause between the readings makes the deadline early, not late.
-		now := clock.Now()
-		killAt = now.Add(time.Until(term.KillAt()))
-		o.KillAt = killAt
-		keeper.send(o)
+	r, err := s.launch(term)
+	if err != nil {
+		return Exit{}, err
 	}
-	if term.Lock != nil {
-		if err := sendLock(keeper.locks, term.Lock); err != nil {
-			return Exit{}, fmt.Errorf("cannot pass the term's lock to the keeper process: %w", err)
-		}
-	}
-	s.starting.Lock()
-	send(order{Start: &start{Env: term.Env, Grace: term.Grace, Leeway: term.Leeway, HasLock: term.Lock != nil}})
-	s.running.Store(true)
-	s.starting.Unlock()
-	defer s.running.Store(false)
-
-	refresh := time.NewTicker(refreshPeriod)
-	defer refresh.Stop()
 	for stop := ctx.Done(); ; {
 		select {
 		case <-stop:
 			stop = nil
-			send(order{Stop: number(term.StopSignal())})
-		case <-refresh.C:
-			send(order{})
-		case r, alive := <-keeper.reports:
-			if alive {
-				return r.Exit, r.err()
-			}
-			<-keeper.exited // Only now have its children passed to this process.
-			killDescendants()
-			if noteOverdue(); !overdue {
-				return Exit{}, errKeeperKilled
-			}
-			// The keeper was frozen, or the machine suspended. That costs a term, and must not end the candidate.
-			return Exit{Code: 128 + int(syscall.SIGKILL), Killed: true}, s.startNewKeeper()
+			r.send(order{Stop: number(term.StopSignal())})
+		case news := <-r.news:
+			return news.Exit, news.Err
 		}
 	}
 }

@@ -1,0 +1,137 @@
+package wrapper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/tenure/tenure/election"
+	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/lease/leaseclient"
+	"github.com/tenure/tenure/internal/lease/leasekind"
+)
+
+// These errors end a run under Options.Once.
+var (
+	ErrNoTerm    = errors.New("this replica got no term within --wait, so the program was not started")
+	ErrTermEnded = errors.New("the term ended before the program did, so its work may be incomplete")
+)
+
+// lastLookTimeout bounds the read of the Lease when --wait is up, and also the claim of a Lease that is vacant then.
+const lastLookTimeout = 2 * time.Second
+
+// competeOnce returns nil only if the program ran to its end, and succeeded, inside one term.
+func (w *Wrapper) competeOnce(
+	ctx context.Context, stop context.CancelCauseFunc, work func(context.Context, *election.Term) error,
+) error {
+	// Whichever comes first, the term or the end of the wait, sets decided.
+	var decided, started atomic.Bool
+	var ended atomic.Pointer[error]
+	if w.Wait != nil {
+		go func() {
+			if err := w.awaitEndOfWait(ctx); ctx.Err() == nil && !decided.Swap(true) {
+				stop(err)
+			}
+		}()
+	}
+	err := w.compete(ctx, func(termCtx context.Context, term *election.Term) error {
+		if decided.Swap(true) || ctx.Err() != nil {
+			<-termCtx.Done()
+			return nil
+		}
+		started.Store(true)
+		err := work(termCtx, term)
+		if valid, cause := term.Valid(), context.Cause(
+			termCtx,
+		); !valid ||
+			cause != nil && !errors.As(cause, &signalled{}) {
+			ended.Store(&cause)
+		}
+		return err
+	})
+
+	var received signalled
+	switch cause := context.Cause(ctx); {
+	case ended.Load() != nil:
+		return fmt.Errorf("%w: %w", ErrTermEnded, *ended.Load())
+	case started.Load() && !errors.Is(err, election.ErrOverrun):
+		return err
+	case errors.As(cause, &received) && !started.Load():
+		return ExitError{
+			Code: 128 + int(received.signal), Err: fmt.Errorf("the program was not started, because tenure %w", cause),
+		}
+	case decided.Load() && cause == nil || started.Load() || errors.Is(err, election.ErrExpired):
+		return fmt.Errorf("%w: %w", ErrTermEnded, err)
+	default:
+		return cmp.Or(err, cause)
+	}
+}
+
+// awaitEndOfWait returns an error that wraps ErrNoTerm when it is time to give up.
+//
+// A standby can take an abandoned Lease only after it has itself watched it for a whole duration. If it always gave up
+// sooner, one crash would make every later job give up too. So it waits on for a Lease that looks abandoned or free. The
+// wall clock decides only how long to wait; the election still decides when the Lease may be taken.
+func (w *Wrapper) awaitEndOfWait(ctx context.Context) error {
+	if err := clock.Sleep(ctx, *w.Wait); err != nil {
+		return err
+	}
+	if fault := w.Fault(); fault != "" {
+		return fmt.Errorf("%w: %s", ErrNoTerm, fault)
+	}
+	holder, extra, err := w.lastLook(ctx)
+	for deadline := time.After(extra); err == nil; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-deadline:
+			return fmt.Errorf("%w%s", ErrNoTerm, describeHolder(holder))
+		case next := <-w.holders:
+			if next != "" && next != holder {
+				return fmt.Errorf("%w%s", ErrNoTerm, describeHolder(next))
+			}
+		}
+	}
+	return fmt.Errorf("%w: %w", ErrNoTerm, err)
+}
+
+// lastLook returns the Lease's holder, and how much longer it is worth waiting.
+func (w *Wrapper) lastLook(ctx context.Context) (holder string, extra time.Duration, err error) {
+	client, err := leaseclient.New(w.restConfig)
+	if err != nil {
+		return "", 0, err
+	}
+	defer client.Reconnect()
+	ctx, cancel := context.WithTimeout(ctx, lastLookTimeout)
+	defer cancel()
+	c := w.Election
+	lease, err := client.Get(ctx, c.Namespace, c.Name)
+	switch {
+	case leaseclient.IsLeaseMissing(err):
+		return "", lastLookTimeout, nil
+	case err != nil:
+		return "", 0, leaseclient.Explain(err, "get", c.Namespace, c.Name)
+	}
+	// The holder may be this very replica, which has won and is about to start.
+	holder = w.otherHolder(election.Holder{Identity: leasekind.Holder(lease)})
+	switch {
+	case leasekind.Holder(lease) != "" && !leasekind.SeemsHeld(lease, time.Now(), 0):
+		w.log("The Lease looks abandoned, so this replica waits beyond --wait until it may take it", "holder", holder)
+		silence := cmp.Or(c.ForeignSilenceWait, c.RetryPeriod+2*c.RenewDeadline)
+		return holder, max(silence, c.LeaseDuration) + w.grace() + lastLookTimeout, nil
+	case holder == "":
+		return "", cmp.Or(c.ForeignReleaseWait, c.RetryPeriod) + lastLookTimeout, nil
+	default:
+		return holder, 0, nil
+	}
+}
+
+func describeHolder(holder string) string {
+	if holder == "" {
+		return ""
+	}
+	return ": the Lease is held by " + holder
+}
