@@ -25,6 +25,7 @@ demo playground bench chaos:
 sim:
 	go build -o bin/sim ./internal/test/cmd/sim
 	bin/sim -count 1000000 election
+	bin/sim -count 100000 server
 	bin/sim -count 100000 fencing
 
 # `make test` runs each target on its seeds. This explores, for so many inputs each.
@@ -35,7 +36,7 @@ fuzz:
 		echo "$$target"; go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ) >bin/fuzz.log || { cat bin/fuzz.log; exit 1; }; done
 
 # The packages that do no I/O, and so can be tested once for each of their mutants.
-MACHINES = $(addprefix internal/,lease/candidate lease/silence $(addprefix fencing/,fence tracker outlet workload attempt systemuuid))
+MACHINES = $(addprefix internal/,lease/candidate lease/endpoint lease/silence process/health process/warm $(addprefix fencing/,fence tracker outlet workload attempt systemuuid))
 mutants: bin/gremlins
 	@tools/mutants/run $(if $(filter ./...,$(PACKAGES)),$(MACHINES),$(PACKAGES))
 
@@ -50,15 +51,16 @@ $$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get i
 endef
 
 # The fencing tests drive real agents against real IPMI and SNMP servers, and run Jobs in a sandbox.
+# The Redis example runs in one too. redis-tools has the server's program, and unlike redis-server it starts no service.
 agents:
-	$(call install,openipmi ipmitool fence-agents snmp snmpd bubblewrap)
+	$(call install,openipmi ipmitool fence-agents snmp snmpd bubblewrap redis-tools)
 
 # TESTED lists the packages of PACKAGES that have tests.
 TESTED = $(or $(patsubst $(shell GOWORK=off go list -m)%,.%,$(shell go list -e -f \
 	'{{if or .Error .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' $(PACKAGES))),$(error $(PACKAGES) has no tests))
 
 # The pure packages start no goroutine, so the race detector would only slow them and their simulators down.
-PURE := . ./internal/lease/candidate ./internal/lease/silence ./internal/test/sim% \
+PURE := . ./internal/test/sim% $(addprefix ./internal/,lease/candidate lease/endpoint lease/silence process/health process/warm) \
 	$(addprefix ./internal/fencing/,attempt fence outlet systemuuid tracker workload)
 # These have deadlines but mostly wait, so four run side by side. The short ones come last, when the others load the
 # processors least.

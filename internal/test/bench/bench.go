@@ -28,6 +28,7 @@ var benchmarks = []benchmark{
 	{name: "overlap", run: (*session).overlap},
 	{name: "crowd", run: (*session).crowd},
 	{name: "handoff", run: (*session).handoff},
+	{name: "redis", run: (*session).redis},
 	{name: "sender", run: (*session).sender},
 	{name: "monitor", run: (*session).monitor},
 	{name: "status", run: (*session).status},
