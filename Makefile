@@ -53,7 +53,7 @@ endef
 # The fencing tests drive real agents against real IPMI and SNMP servers, and run Jobs in a sandbox.
 # The Redis example runs in one too. redis-tools has the server's program, and unlike redis-server it starts no service.
 agents:
-	$(call install,openipmi ipmitool fence-agents snmp snmpd bubblewrap redis-tools)
+	$(call install,openipmi ipmitool fence-agents snmp snmpd bubblewrap redis-tools iproute2)
 
 # TESTED lists the packages of PACKAGES that have tests.
 TESTED = $(or $(patsubst $(shell GOWORK=off go list -m)%,.%,$(shell go list -e -f \
@@ -115,7 +115,7 @@ dist:
 
 test-nodes: agents bin/helm
 	@[ "$$(id -u)" = 0 ] || { echo "This makes a network namespace and a root file system, so run it as root." >&2; exit 1; }
-	$(call install,qemu-system-x86 buildah mmdebstrap debian-archive-keyring iproute2 nftables e2fsprogs)
+	$(call install,qemu-system-x86 buildah mmdebstrap debian-archive-keyring nftables e2fsprogs)
 	$(MAKE) --no-print-directory images
 	go test -tags nodes -v -count=1 -timeout 40m ./internal/test/qemu
 

@@ -2,6 +2,7 @@ package election_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"syscall"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/lease/deathproof"
+	"github.com/tenure/tenure/internal/lease/runopts"
 	"github.com/tenure/tenure/internal/test/expect"
 	"github.com/tenure/tenure/internal/test/lab/fleet"
 	"github.com/tenure/tenure/internal/test/lab/labtest"
@@ -45,6 +47,24 @@ func TestAHolderThatSkipsTheReleaseLeavesNoProof(t *testing.T) {
 			return nil
 		}))
 	}
+}
+
+func TestANestedElectionDoesNotInheritTheOptionsOfTheOuter(t *testing.T) {
+	a := newArena(t)
+	skipping := func(name string) *replica {
+		return a.prepare("only", func(r *replica) { r.config.Name, r.config.SkipRelease = name, true })
+	}
+	outer, inner := skipping("outer"), skipping("inner")
+	ctx := runopts.With(t.Context(), runopts.Options{GoroutinesOnly: true})
+	expect.Check(t, outer.Run(ctx, func(ctx context.Context, _ *election.Term) error {
+		outerFile := deathproof.LockFrom(ctx)
+		return inner.Run(ctx, func(ctx context.Context, _ *election.Term) error {
+			if outerFile == nil || deathproof.LockFrom(ctx) != outerFile {
+				return errors.New("the outer election has no file, or the inner has one of its own")
+			}
+			return nil
+		})
+	}))
 }
 
 func TestOnlyAProvedDeathFreesTheLease(t *testing.T) {

@@ -162,25 +162,25 @@ func TestTheAuditSeesTwoPrimaries(t *testing.T) {
 
 func TestARedisReplicaWithoutTheDataDoesNotLead(t *testing.T) {
 	s, primary := startRedis(t, buildForRedis(t), append(fleet.Steady().Flags(), patientChecks...)...)
-	expect.Equal(t, "the first primary", primary, 0)
-	s.Pods[1].Kill()
-	s.Pods[2].Kill()
-	expect.Check(t, s.Servers[0].Signal(t.Context(), syscall.SIGKILL))
-	expect.Must(s.Pods[0].Wait(labtest.Context(t)))(t)
+	empty := s.Pods[(primary+1)%len(s.Pods)]
+	empty.Kill()
+	s.Pods[(primary+2)%len(s.Pods)].Kill()
+	expect.Check(t, s.Servers[primary].Signal(t.Context(), syscall.SIGKILL))
+	expect.Must(s.Pods[primary].Wait(labtest.Context(t)))(t)
 
 	// The Lease is free, and the only replica that runs has a new volume.
-	data := filepath.Join(s.Pods[1].Volumes, "data")
+	data := filepath.Join(empty.Volumes, "data")
 	expect.Check(t, os.RemoveAll(data))
 	expect.Check(t, os.Mkdir(data, 0o700))
-	expect.Check(t, s.Pods[1].Start())
+	expect.Check(t, empty.Start())
 	labtest.Eventually(t, "it says why it does not lead", func() bool {
-		return strings.Contains(s.Pods[1].Output(), "has not copied the primary's data yet")
+		return strings.Contains(empty.Output(), "has not copied the data yet")
 	})
 	expect.Equal(t, "holder", *s.Lease(redisfleet.Name).Spec.HolderIdentity, "")
 
 	restarted := clock.Now()
-	expect.Check(t, s.Pods[0].Start())
+	expect.Check(t, s.Pods[primary].Start())
 	resumed := s.awaitWrite("the client writes again", func(w redisfleet.Write) bool { return w.Sent > restarted })
-	expect.Equal(t, "the primary", resumed.Server, s.Servers[0])
+	expect.Equal(t, "the primary", resumed.Server, s.Servers[primary])
 	expect.Equal(t, "it has the earlier data", resumed.Counter > 1, true)
 }

@@ -82,6 +82,8 @@ data:
     demote)
       if [ -n "$TENURE_HOLDER" ]; then
         redis replicaof "$TENURE_HOLDER.redis-pods" 6379 >/dev/null
+        # Clients that are still connected here must connect again, to reach the new primary.
+        redis client kill type normal >/dev/null
       else
         redis replicaof 127.0.0.1 0 >/dev/null
       fi
@@ -93,11 +95,16 @@ data:
       if [ -n "$TENURE_TOKEN" ]; then
         case $info in *role:slave*) echo "the leader is not a primary"; exit 1 ;; esac
       fi
-      # An empty primary would erase the replicas' data. So only redis-0 may lead with none, to begin a new set.
-      if [ ! -e /data/joined ] && { [ "$TENURE_IDENTITY" != redis-0 ] || [ -n "$TENURE_HOLDER" ]; }; then
-        echo "this replica has not copied the primary's data yet"
+      # An empty primary would erase the replicas' data. So a server that has never had the data may lead only to begin a
+      # new set, which is when all three answer and have no keys.
+      [ -e /data/joined ] || for pod in redis-0 redis-1 redis-2; do
+        case $(redis-cli -h "$pod.redis-pods" info persistence keyspace 2>&1) in
+        *keys=* | *loading:1*) ;;
+        *loading:0*) continue ;;
+        esac
+        echo "this replica has not copied the data yet, and $pod may have some"
         exit 1
-      fi
+      done
       ;;
     esac
 ---

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 )
@@ -46,3 +47,21 @@ func (d durationFlag) String() string {
 }
 
 func (durationFlag) Type() string { return "duration" }
+
+type addressFlag struct{ target *netip.Addr }
+
+func (a addressFlag) Set(text string) (err error) {
+	if *a.target, err = netip.ParseAddr(strings.TrimSpace(text)); err != nil {
+		return errors.New("give one IP address without a port, such as 10.1.2.3; a pod's is status.podIP")
+	}
+	return nil
+}
+
+func (a addressFlag) String() string {
+	if !a.target.IsValid() {
+		return ""
+	}
+	return a.target.String()
+}
+
+func (addressFlag) Type() string { return "IP" }

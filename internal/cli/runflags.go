@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/spf13/pflag"
 
 	"github.com/tenure/tenure/internal/cli/wrapper"
@@ -176,66 +172,3 @@ func (s *serverFlags) problems() (problems []string) {
 	}
 	return problems
 }
-
-var (
-	shellOperator = regexp.MustCompile(`^(&&?|\|\|?|;|\d?>>?|<|2>&1)$`)
-	ownVariable   = regexp.MustCompile(`^\$\{?TENURE_\S*$`)
-	startsAsURL   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
-)
-
-// parseCommand splits a command into words, as a shell would. It refuses what only a shell could carry out, because
-// `echo demoting && demote` would otherwise succeed and demote nothing.
-func parseCommand(flag, text string) ([]string, error) {
-	words, err := shellquote.Split(strings.ReplaceAll(text, "\r\n", "\n"))
-	if err != nil {
-		return nil, usageErrorf("--%s cannot be split into words: %v; check its quotes and backslashes", flag, err)
-	}
-	if len(words) == 0 || words[0] == "" {
-		return nil, usageErrorf("--%s names no program: start it with one", flag)
-	}
-	unquoted := strings.Fields(text)
-	for _, word := range words {
-		if ownVariable.MatchString(word) || shellOperator.MatchString(word) && slices.Contains(unquoted, word) {
-			return nil, usageErrorf(
-				"--%s is run with no shell, so %.40s would be passed on as it is: write it as sh -c '...', or use a script",
-				flag,
-				word,
-			)
-		}
-	}
-	return words, checkProgram("the program of --"+flag, words[0])
-}
-
-func parseCheck(text string) (probe.Check, error) {
-	if !startsAsURL.MatchString(text) {
-		words, err := parseCommand("health-check", text)
-		return probe.Command(words), err
-	}
-	if address, err := url.Parse(
-		text,
-	); err != nil || address.Host == "" ||
-		address.Scheme != "http" && address.Scheme != "https" {
-		return nil, usageErrorf(
-			"--health-check is not an HTTP URL: give one such as http://localhost:8080/healthz, or give a command",
-		)
-	}
-	return probe.URL(text), nil
-}
-
-type addressFlag struct{ target *netip.Addr }
-
-func (a addressFlag) Set(text string) (err error) {
-	if *a.target, err = netip.ParseAddr(strings.TrimSpace(text)); err != nil {
-		return errors.New("give one IP address without a port, such as 10.1.2.3; a pod's is status.podIP")
-	}
-	return nil
-}
-
-func (a addressFlag) String() string {
-	if !a.target.IsValid() {
-		return ""
-	}
-	return a.target.String()
-}
-
-func (addressFlag) Type() string { return "IP" }

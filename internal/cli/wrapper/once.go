@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/lease/leaseclient"
 	"github.com/tenure/tenure/internal/lease/leasekind"
+	"github.com/tenure/tenure/internal/lease/stamp"
 )
 
 // These errors end a run under Options.Once.
@@ -28,8 +29,7 @@ func (w *Wrapper) competeOnce(
 	ctx context.Context, stop context.CancelCauseFunc, work func(context.Context, *election.Term) error,
 ) error {
 	// Whichever comes first, the term or the end of the wait, sets decided.
-	var decided, started atomic.Bool
-	var ended atomic.Pointer[error]
+	var decided atomic.Bool
 	if w.Wait != nil {
 		go func() {
 			if err := w.awaitEndOfWait(ctx); ctx.Err() == nil && !decided.Swap(true) {
@@ -37,36 +37,37 @@ func (w *Wrapper) competeOnce(
 			}
 		}()
 	}
+	// The outcome is fixed when the program ends. What becomes of the term afterwards must not change it.
+	outcome := make(chan error, 1)
 	err := w.compete(ctx, func(termCtx context.Context, term *election.Term) error {
 		if decided.Swap(true) || ctx.Err() != nil {
 			<-termCtx.Done()
 			return nil
 		}
-		started.Store(true)
 		err := work(termCtx, term)
-		if valid, cause := term.Valid(), context.Cause(
-			termCtx,
-		); !valid ||
-			cause != nil && !errors.As(cause, &signalled{}) {
-			ended.Store(&cause)
+		valid, cause := term.Valid(), context.Cause(termCtx)
+		switch stopped := errors.As(cause, &signalled{}); {
+		case stopped && !valid:
+			err = ErrTermEnded
+		case cause != nil && !stopped:
+			err = fmt.Errorf("%w: %w", ErrTermEnded, cause)
 		}
-		return err
+		outcome <- err
+		return nil
 	})
 
 	var received signalled
 	switch cause := context.Cause(ctx); {
-	case ended.Load() != nil:
-		return fmt.Errorf("%w: %w", ErrTermEnded, *ended.Load())
-	case started.Load() && !errors.Is(err, election.ErrOverrun):
-		return err
-	case errors.As(cause, &received) && !started.Load():
+	case len(outcome) > 0:
+		return <-outcome
+	case errors.Is(err, election.ErrOverrun) || errors.Is(err, election.ErrExpired) || errors.Is(err, election.ErrDeposed):
+		return fmt.Errorf("%w: %w", ErrTermEnded, err)
+	case errors.As(cause, &received):
 		return ExitError{
 			Code: 128 + int(received.signal), Err: fmt.Errorf("the program was not started, because tenure %w", cause),
 		}
-	case decided.Load() && cause == nil || started.Load() || errors.Is(err, election.ErrExpired):
-		return fmt.Errorf("%w: %w", ErrTermEnded, err)
 	default:
-		return cmp.Or(err, cause)
+		return cmp.Or(err, cause, ErrTermEnded)
 	}
 }
 
@@ -117,11 +118,15 @@ func (w *Wrapper) lastLook(ctx context.Context) (holder string, extra time.Durat
 	}
 	// The holder may be this very replica, which has won and is about to start.
 	holder = w.otherHolder(election.Holder{Identity: leasekind.Holder(lease)})
-	switch {
-	case leasekind.Holder(lease) != "" && !leasekind.SeemsHeld(lease, time.Now(), 0):
+	last, stamped := stamp.Read(lease)
+	named := leasekind.Holder(lease) != ""
+	overdue := named && lease.Spec.RenewTime != nil && !leasekind.SeemsHeld(lease, time.Now(), 0)
+	switch blanked := !named && stamped && !last.Released; {
+	case overdue || blanked:
 		w.log("The Lease looks abandoned, so this replica waits beyond --wait until it may take it", "holder", holder)
 		silence := cmp.Or(c.ForeignSilenceWait, c.RetryPeriod+2*c.RenewDeadline)
-		return holder, max(silence, c.LeaseDuration) + w.grace() + lastLookTimeout, nil
+		longest := max(silence, c.LeaseDuration, leasekind.Duration(lease), last.Duration())
+		return holder, longest + w.grace() + lastLookTimeout, nil
 	case holder == "":
 		return "", cmp.Or(c.ForeignReleaseWait, c.RetryPeriod) + lastLookTimeout, nil
 	default:

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -133,24 +131,4 @@ func (p *Publisher) remedy(err error) string {
 	default:
 		return "check that the API server is up and accepts this account"
 	}
-}
-
-// ownAddress returns the address from which this process would reach the Service, which in a pod is the pod's.
-func ownAddress(service *corev1.Service) (netip.Addr, error) {
-	target, err := netip.ParseAddr(service.Spec.ClusterIP)
-	if err != nil {
-		// A headless Service has no address. These are reserved for documentation, so they take the default route.
-		if target = netip.MustParseAddr("192.0.2.1"); service.Spec.IPFamilies[0] == corev1.IPv6Protocol {
-			target = netip.MustParseAddr("2001:db8::1")
-		}
-	}
-	// Connecting a UDP socket only chooses a route. Nothing is sent.
-	socket, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(target, 9)))
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf(
-			"cannot find this replica's own address: %w; give it with --service-address, or Config.ServiceAddress", err,
-		)
-	}
-	defer socket.Close()
-	return socket.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap().WithZone(""), nil
 }

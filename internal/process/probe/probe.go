@@ -3,7 +3,6 @@ package probe
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,7 +17,7 @@ import (
 // longestDetail is how many bytes of a check's output go into its error.
 const longestDetail = 300
 
-// Check returns nil if the program is healthy. It returns soon after ctx ends. env is added to a command's environment.
+// Check returns nil if the program is healthy. It should return when ctx ends. env is added to a command's environment.
 type Check func(ctx context.Context, env []string) error
 
 // Probe is a check with its timings.
@@ -32,12 +31,12 @@ type Probe struct {
 // failure. No call is made after stop has returned.
 func (p Probe) Watch(ctx context.Context, env func() []string, verdict func(failure error)) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
+	done, running := make(chan struct{}), make(chan struct{}, 1)
 	go func() {
 		defer close(done)
 		for state := health.New(p.Config, clock.Now()); clock.Sleep(ctx, state.Next().Sub(clock.Now())) == nil; {
 			began := clock.Now()
-			err := p.once(ctx, env())
+			err := p.once(ctx, env(), running)
 			var news health.News
 			if state, news = health.Step(
 				state,
@@ -56,14 +55,28 @@ func (p Probe) Watch(ctx context.Context, env func() []string, verdict func(fail
 	}
 }
 
-func (p Probe) once(ctx context.Context, env []string) error {
+// once fails at the timeout even if the check cannot be ended, as when it is stuck on a hung disk. running holds a value
+// until the check has ended, so that such checks do not pile up.
+func (p Probe) once(ctx context.Context, env []string, running chan struct{}) error {
 	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
-	err := p.Check(ctx, env)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("it did not finish within %v", p.Timeout)
+	result := make(chan error, 1)
+	select {
+	case running <- struct{}{}:
+		go func() {
+			result <- p.Check(ctx, env)
+			<-running
+		}()
+	case <-ctx.Done():
 	}
-	return err
+	select {
+	case err := <-result:
+		if ctx.Err() == nil || err == nil {
+			return err
+		}
+	case <-ctx.Done():
+	}
+	return fmt.Errorf("it did not finish within %v", p.Timeout)
 }
 
 // URL returns a check that passes if a GET is answered with a status from 200 to 399, as a kubelet's probe does.

@@ -12,6 +12,8 @@ const (
 	// for the first pause too, since a new program is rarely listening yet, and a new holder is not promoted yet.
 	firstFollowPause   = 100 * time.Millisecond
 	longestFollowPause = 10 * time.Second
+	// killTimeout is how long a command that has been killed may take to go. One that is stuck in the kernel never does.
+	killTimeout = 10 * time.Second
 	// mostDoublings bounds the growth of the time for which a replica stands back after failed promotions.
 	mostDoublings = 5
 )
@@ -129,8 +131,9 @@ func (m *machine) handleHolder(identity string) {
 func (m *machine) handleCommandEnded(failure string) {
 	switch {
 	case m.role == promoting && failure == "":
-		m.role, m.failedPromotions = leading, 0
-		m.do(Serve{})
+		if m.role, m.failedPromotions = leading, 0; !m.term.cancelled {
+			m.do(Serve{})
+		}
 	case m.role == promoting:
 		m.failPromotion(failure)
 	case m.role == demoting && failure == "":
@@ -160,8 +163,10 @@ func (m *machine) plan() {
 	}
 	if m.role == standby && !m.term.open && !m.stopping && m.mustFollow && m.holder != "" && m.waitUntil(m.followAt) {
 		m.role, m.mustFollow, m.commandBy = following, false, m.now.Add(m.cfg.FollowTimeout)
-		m.waitUntil(m.commandBy)
 		m.do(Follow{m.holder})
+	}
+	if m.role == following || m.role == unfollowing || m.role == promoting {
+		m.waitUntil(m.commandBy)
 	}
 	if fitness := m.fitness(); fitness != m.told {
 		m.told = fitness
@@ -174,13 +179,14 @@ func (m *machine) planCommand() {
 	switch {
 	case m.role == standby && mustPromote:
 		m.role, m.commandBy = promoting, m.now.Add(m.cfg.PromoteTimeout)
-		m.waitUntil(m.commandBy)
 		m.do(Promote{})
 	case m.role == following && mustPromote:
 		m.unfollow()
 	case m.role == following && m.waitUntil(m.commandBy):
 		m.unfollow()
 		m.failFollow(fmt.Sprint("it did not finish within ", m.cfg.FollowTimeout))
+	case m.role == unfollowing && m.waitUntil(m.commandBy):
+		m.kill("--on-demote could not be killed")
 	case m.role == promoting && m.waitUntil(m.commandBy):
 		m.failPromotion(fmt.Sprint("it did not finish within ", m.cfg.PromoteTimeout))
 	case m.role == leading && m.term.cancelled:
@@ -192,7 +198,7 @@ func (m *machine) planCommand() {
 
 // unfollow kills a Follow that is out of date or overdue.
 func (m *machine) unfollow() {
-	m.role, m.mustFollow = unfollowing, true
+	m.role, m.mustFollow, m.commandBy = unfollowing, true, m.now.Add(killTimeout)
 	m.do(KillCommand{})
 }
 

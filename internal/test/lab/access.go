@@ -41,6 +41,20 @@ func CandidateRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{LeaseRule("get", "create", "update", "watch"), CoreRule("events", "create")}
 }
 
+// SliceRule grants the verbs on EndpointSlices.
+func SliceRule(verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{
+		APIGroups: []string{"discovery.k8s.io"},
+		Resources: []string{"endpointslices"},
+		Verbs:     verbs,
+	}
+}
+
+// ServiceRules are the rights that the docs ask for, for a candidate that keeps a Service.
+func ServiceRules() []rbacv1.PolicyRule {
+	return append(CandidateRules(), CoreRule("services", "get"), SliceRule("get", "create", "update", "watch"))
+}
+
 // NewNamespace makes a namespace, and returns its name.
 func (c *Cluster) NewNamespace(ctx context.Context) (string, error) {
 	namespace, err := c.Client.CoreV1().Namespaces().Create(ctx,

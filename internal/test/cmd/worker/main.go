@@ -15,8 +15,22 @@ import (
 
 func main() {
 	stubborn := flag.Bool("stubborn", false, "work on after SIGTERM")
+	warm := flag.Bool("warm", false, "work only from a -promote to the next -demote")
+	promote := flag.Bool("promote", false, "promote this replica's warm worker, and exit")
+	demote := flag.Bool("demote", false, "demote this replica's warm worker, and exit")
 	flag.Parse()
-	if err := work(ledger.Ledger(flag.Arg(0)), *stubborn); err != nil {
+	var err error
+	switch book := ledger.Ledger(flag.Arg(0)); {
+	case *warm:
+		err = standBy(book)
+	case *promote:
+		err = tell(book, os.Getenv("TENURE_TOKEN"))
+	case *demote:
+		err = tell(book, "0")
+	default:
+		err = work(book, *stubborn)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -89,7 +89,9 @@ func (p *program) obey(action warm.Action) {
 	case warm.Unbind:
 		p.bound = false
 	case warm.KillCommand:
-		p.Note("killed command", p.name)
+		if p.Note("killed command", p.name); p.Now < faultsEnd && p.Chance(8) {
+			return // It is stuck, and goes only with the program.
+		}
 		if p.finish(p.command, p.Between(0, 50*time.Millisecond), "it was killed", nil); p.Flaw() == followNotAwaited {
 			p.tell(warm.CommandEnded{})
 		}
