@@ -42,7 +42,7 @@ func (w *Wrapper) competeOnce(
 	err := w.compete(ctx, func(termCtx context.Context, term *election.Term) error {
 		if decided.Swap(true) || ctx.Err() != nil {
 			<-termCtx.Done()
-			return nil
+			return termCtx.Err()
 		}
 		err := work(termCtx, term)
 		valid, cause := term.Valid(), context.Cause(termCtx)

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/lease/endpoint"
@@ -111,9 +112,9 @@ func (s *script) meddle(words []string) {
 	case "delete":
 		s.commit(nil)
 	case "port":
-		port := expect.Must(strconv.ParseInt(words[1], 10, 32))(s.t)
+		port := intstr.Parse(words[1]).IntVal
 		if s.service = nil; port != 0 {
-			s.service = &corev1.Service{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: int32(port)}}}}
+			s.service = &corev1.Service{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: port}}}}
 		}
 	default:
 		s.t.Fatalf("there is no command %q", words[0])

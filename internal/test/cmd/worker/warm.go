@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -30,8 +31,10 @@ func standBy(book ledger.Ledger) error {
 
 	for stopWork := func() {}; ; {
 		conn, err := listener.Accept()
-		if ctx.Err() != nil || err != nil {
-			return nil //nolint:nilerr // SIGTERM has closed the listener.
+		if errors.Is(err, net.ErrClosed) {
+			return nil
+		} else if err != nil {
+			return err
 		}
 		var token int64
 		if _, err := fmt.Fscanln(conn, &token); err == nil {

@@ -145,7 +145,7 @@ func (e *Example) preparePod(
 		command = append(command, variables.Replace(word))
 	}
 	flags = append([]string{"--service-address=" + published(e.Servers[i].Addr()).String()}, flags...)
-	pod.command = append(sandbox, slices.Insert(command, slices.Index(command, "--"), flags...)...)
+	pod.command = slices.Concat(sandbox, slices.Insert(command, slices.Index(command, "--"), flags...))
 	pod.env = []string{"PATH=/opt:/usr/bin:/bin", "KUBECONFIG=/kubeconfig"}
 	return pod, nil
 }

@@ -27,7 +27,7 @@ func startProgram(r *replica) *program {
 	return p
 }
 
-func (p *program) alive() bool { return p.replica.program == p }
+func (p *program) alive() bool { return p.program == p }
 
 func (p *program) mayBePromoted() bool { return p.promoted || p.pendingPromotions > 0 }
 
@@ -41,7 +41,7 @@ func (p *program) later(d time.Duration, do func()) {
 }
 
 func (p *program) end(forced bool) {
-	p.replica.program = nil
+	p.program = nil
 	p.tell(warm.ProgramEnded{Forced: forced})
 }
 
