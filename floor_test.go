@@ -49,3 +49,10 @@ func TestAdoptingTheLibrariesRaisesNoModuleOfAProgramAtTheFloors(t *testing.T) {
 	}
 	expect.Equal(t, "some modules were compared", compared > 30, true)
 }
+
+// gremlins takes the first line for the module's name. After a comment there, `make mutants` finds that no test covers
+// anything.
+func TestTheModfileStartsWithTheModule(t *testing.T) {
+	first, _, _ := strings.Cut(string(expect.Must(os.ReadFile("go.mod"))(t)), "\n")
+	expect.Equal(t, "the first line", first+"/", "module "+module)
+}

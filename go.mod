@@ -1,7 +1,7 @@
-// These versions are floors, because a program that adopts the libraries inherits them. Raise none without need.
-// A checkout builds with the versions in tools/newest/go.mod.
 module github.com/tenure/tenure
 
+// These versions are floors, because a program that adopts the libraries inherits them. Raise none without need.
+// A checkout builds with the versions in tools/newest/go.mod.
 go 1.26.0
 
 // The factory certificates of some BMCs have a negative serial number, which Go otherwise refuses to parse.
