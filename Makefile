@@ -26,6 +26,7 @@ sim:
 	go build -o bin/sim ./internal/test/cmd/sim
 	bin/sim -count 1000000 election
 	bin/sim -count 100000 server
+	bin/sim -count 20000 peers
 	bin/sim -count 100000 fencing
 
 # `make test` runs each target on its seeds. This explores, for so many inputs each.
@@ -36,7 +37,7 @@ fuzz:
 		echo "$$target"; go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ) >bin/fuzz.log || { cat bin/fuzz.log; exit 1; }; done
 
 # The packages that do no I/O, and so can be tested once for each of their mutants.
-MACHINES = $(addprefix internal/,lease/candidate lease/endpoint lease/silence process/health process/warm $(addprefix fencing/,fence tracker outlet workload attempt systemuuid))
+MACHINES = $(addprefix internal/,lease/candidate lease/endpoint lease/silence process/health process/warm $(addprefix fencing/,fence tracker outlet workload attempt systemuuid peers peers/cells))
 mutants: bin/gremlins
 	@tools/mutants/run $(if $(filter ./...,$(PACKAGES)),$(MACHINES),$(PACKAGES))
 
@@ -61,7 +62,7 @@ TESTED = $(or $(patsubst $(shell GOWORK=off go list -m)%,.%,$(shell go list -e -
 
 # The pure packages start no goroutine, so the race detector would only slow them and their simulators down.
 PURE := . ./internal/test/sim% $(addprefix ./internal/,lease/candidate lease/endpoint lease/silence process/health process/warm) \
-	$(addprefix ./internal/fencing/,attempt fence outlet systemuuid tracker workload)
+	$(addprefix ./internal/fencing/,attempt fence outlet peers% systemuuid tracker workload)
 # These have deadlines but mostly wait, so four run side by side. The short ones come last, when the others load the
 # processors least.
 WAITING := ./heartbeat ./internal/test/playground ./internal/test/demo ./internal/evacuation \

@@ -26,6 +26,8 @@ var purePackages = []string{
 	"./internal/fencing/attempt",
 	"./internal/fencing/fence",
 	"./internal/fencing/outlet",
+	"./internal/fencing/peers",
+	"./internal/fencing/peers/cells",
 	"./internal/fencing/systemuuid",
 	"./internal/fencing/tracker",
 	"./internal/fencing/workload",

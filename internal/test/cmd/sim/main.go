@@ -14,6 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/test/sim"
 	"github.com/tenure/tenure/internal/test/sim/election"
 	"github.com/tenure/tenure/internal/test/sim/fencing"
+	"github.com/tenure/tenure/internal/test/sim/peers"
 	"github.com/tenure/tenure/internal/test/sim/server"
 )
 
@@ -31,13 +32,14 @@ var worlds = map[string]struct {
 	"election": {election.Play, election.Flaws()},
 	"fencing":  {fencing.Play, fencing.Flaws()},
 	"server":   {server.Play, server.Flaws()},
+	"peers":    {peers.Play, peers.Flaws()},
 }
 
 // choose returns the named world, with the flaw in it if one is named.
 func choose(name, flaw string) (sim.World, error) {
 	world, known := worlds[name]
 	if !known || flag.NArg() != 1 {
-		return nil, errors.New("say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] election|fencing|server`")
+		return nil, errors.New("say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] election|fencing|peers|server`")
 	}
 	var names []string
 	for _, f := range world.flaws {

@@ -1,0 +1,101 @@
+package peers_test
+
+import (
+	"bytes"
+	"encoding/hex"
+	"strings"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure/tenure/internal/fencing/peers"
+	"github.com/tenure/tenure/internal/test/expect"
+)
+
+var answer = peers.Packet{
+	IsAnswer: true,
+	From:     peers.IDOf("a"),
+	To:       peers.IDOf("b"),
+	Nonce:    7,
+	Stored:   peers.Secret{1},
+	Latest:   peers.Secret{2},
+}
+
+// Witnesses of different releases talk to each other during an upgrade.
+func TestThePacketFormatStaysAsItIs(t *testing.T) {
+	expect.Equal(
+		t,
+		"the packet",
+		hex.EncodeToString(answer.Bytes()),
+		"544e5031"+"01"+"ca978112ca1bbdca"+"3e23e8160039594a"+
+			"0000000000000007"+"01"+strings.Repeat("00", 15)+"02"+strings.Repeat("00", 15),
+	)
+	expect.Equal(t, "the parsed packet", expect.Must(peers.ParsePacket(answer.Bytes()))(t), answer)
+}
+
+func FuzzParsePacket(f *testing.F) {
+	valid := answer.Bytes()
+	for _, seed := range [][]byte{
+		nil, valid, valid[:len(valid)-1], append(answer.Bytes(), 0), peers.Packet{}.Bytes(),
+		append([]byte("TNP2"), valid[4:]...), append([]byte("TNP1\x02"), valid[5:]...),
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if packet, err := peers.ParsePacket(data); err != nil {
+			expect.ErrorIs(t, err, peers.ErrNoPacket)
+		} else if !bytes.Equal(packet.Bytes(), data) {
+			t.Fatalf("%x was accepted, and is not what a witness would send", data)
+		}
+	})
+}
+
+func leaseWith(report peers.Report) *coordinationv1.Lease {
+	lease := &coordinationv1.Lease{}
+	lease.Spec.RenewTime = &metav1.MicroTime{Time: time.Unix(1e9, 123456789)}
+	report.Write(lease)
+	return lease
+}
+
+var silentPeer = peers.Sighting{
+	Node: "b", State: peers.Silent, Silence: metav1.Duration{Duration: time.Second}, Marks: []peers.Mark{"m2"},
+}
+
+func TestAReportCountsOnlyWithItsOwnRenewal(t *testing.T) {
+	lease := leaseWith(
+		peers.Report{Mark: "m1", Cell: "7", Peers: []peers.Sighting{silentPeer, {Node: "c", State: peers.Heard}}},
+	)
+	expect.Equal(t, "the annotation", lease.Annotations["tenure.dev/peers"],
+		`{"renewTime":"2001-09-09T01:46:40.123456Z","mark":"m1","cell":"7","peers":[`+
+			`{"node":"b","state":"Silent","silence":"1s","marks":["m2"]},{"node":"c","state":"Heard"}]}`)
+	expect.Equal(t, "the sighting", peers.ReadReport(lease).Peers[0], silentPeer)
+
+	lease.Spec.RenewTime.Time = lease.Spec.RenewTime.Add(time.Microsecond)
+	expect.Equal(t, "the report after a renewal by an earlier release", peers.ReadReport(lease), nil)
+	lease.Spec.RenewTime = nil
+	expect.Equal(t, "the report with no renewal", peers.ReadReport(lease), nil)
+	expect.Equal(
+		t,
+		"a report that is too long",
+		peers.ReadReport(leaseWith(peers.Report{Cell: strings.Repeat("7", 9000)})),
+		nil,
+	)
+}
+
+// A node chooses the text of its own report. Whatever it writes, one peer in a cell of three can make no node lost.
+func FuzzReadReport(f *testing.F) {
+	f.Add(leaseWith(peers.Report{Peers: []peers.Sighting{silentPeer, silentPeer}}).Annotations[peers.Annotation])
+	f.Add(`{"renewTime": null, "peers": [null, {"silence": "-1h"}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		lease := leaseWith(peers.Report{})
+		lease.Annotations[peers.Annotation] = text
+		reports := map[string]*peers.Report{"a": peers.ReadReport(lease), "b": {Mark: "m2"}, "c": {}}
+		cell := peers.Cell{Members: []peers.Member{{Node: "a"}, {Node: "b"}, {Node: "c"}}}
+		verdict := peers.Judge(cell, "b", func(node string) peers.Testimony {
+			return peers.Testimony{Report: reports[node], Age: time.Hour, OnTime: true}
+		})
+		expect.Equal(t, "b is lost", verdict.Lost || verdict.WitnessSilence != 0, false)
+	})
+}

@@ -1,0 +1,117 @@
+package peers
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+// settleTime is how long after a report the reports of the same fault may still be on their way: peers ping at different
+// moments, and their writes take time. No node is lost before then, so that the brakes have seen the whole fault.
+const settleTime = PingPeriod + 300*time.Millisecond
+
+// Testimony is what the controller knows of one member's witness.
+type Testimony struct {
+	// Report is nil if the witness has no Lease, or is of a release without peers.
+	Report *Report
+	// Age is how long the Lease is proven to have gone unwritten since, and OnTime says that it is not overdue.
+	Age    time.Duration
+	OnTime bool
+}
+
+// Verdict is what a node's peers show.
+type Verdict struct {
+	// Suspect says that some peer reports the node Silent.
+	Suspect bool
+	// Lost says that most of its peers report it Silent, that none hears it, that no other member is in that state, and
+	// that its witness has written nothing since. LostFor is the shortest silence that any peer has reported, and LostBy
+	// has their reports.
+	Lost    bool
+	LostFor time.Duration
+	LostBy  []Accuser
+	// Settling, if it is not zero, is how soon the node will be Lost if nothing changes.
+	Settling time.Duration
+	// WitnessSilence is the same for its witness alone, once most peers have reported that. The machine may be alive.
+	WitnessSilence time.Duration
+	// CutOff says that a peer hears its witness, and the API server does not.
+	CutOff bool
+}
+
+// Accuser is a peer that has lost a node.
+type Accuser struct {
+	Node string
+	// Silence is as of the report, which is Age old.
+	Silence, Age time.Duration
+}
+
+// Judge returns the verdict on one member of the cell. A kubelet's renewals are not considered here, so the caller
+// must limit LostFor to the kubelet's silence.
+func Judge(cell Cell, node string, testimonyOf func(node string) Testimony) Verdict {
+	t := count(cell, node, testimonyOf)
+	mostlySilent := cell.isMost(len(t.accusers))
+	v := Verdict{Suspect: t.silentReports > 0, CutOff: t.heardLately && !testimonyOf(node).OnTime && !mostlySilent}
+	if !t.witnessHeard && cell.isMost(t.quietReports) {
+		v.WitnessSilence = t.silence
+	}
+	anotherIsSilent := func(other Member) bool {
+		return other.Node != node && cell.isMost(count(cell, other.Node, testimonyOf).silentReports)
+	}
+	switch {
+	case t.witnessHeard || t.machineHeard || !mostlySilent || slices.ContainsFunc(cell.Members, anotherIsSilent):
+	case t.sinceReportable < settleTime:
+		v.Settling = settleTime - t.sinceReportable
+	default:
+		v.Lost, v.LostFor, v.LostBy = true, t.silence, t.accusers
+	}
+	return v
+}
+
+// tally is what the peers say of one node.
+type tally struct {
+	// A peer that heard the node when it last wrote may still hear it, however long ago that was.
+	witnessHeard, machineHeard bool
+	heardLately                bool
+	// silentReports counts all reports of Silent. quietReports counts those of a silent witness that the node has not
+	// voided, and accusers has those of them that say Silent.
+	silentReports, quietReports int
+	accusers                    []Accuser
+	// These are the shortest of any peer, since the node was alive when that peer last heard it.
+	silence, sinceReportable time.Duration
+}
+
+func count(cell Cell, node string, testimonyOf func(node string) Testimony) tally {
+	t := tally{silence: math.MaxInt64, sinceReportable: math.MaxInt64}
+	// A witness that has not heard of this cell may not know that most of it has lost touch, and so would not speak up.
+	own := testimonyOf(node).Report
+	canBeAccused := own != nil && own.Cell == cell.Version
+	for _, peer := range cell.Members {
+		testimony := testimonyOf(peer.Node)
+		if peer.Node == node || testimony.Report == nil {
+			continue
+		}
+		s := testimony.Report.on(node)
+		switch s.State {
+		case Unknown:
+			continue
+		case KernelOnly, Quiet, Silent:
+			t.machineHeard = t.machineHeard || s.State == KernelOnly
+			t.silence = min(t.silence, s.Silence.Duration)
+			t.sinceReportable = min(t.sinceReportable, s.Silence.Duration-silentAfter+testimony.Age)
+		default: // A state that a later release has added counts as Heard.
+			t.witnessHeard, t.heardLately = true, t.heardLately || testimony.OnTime
+			continue
+		}
+		if !testimony.OnTime {
+			continue
+		}
+		if s.State == Silent {
+			t.silentReports++
+		}
+		if canBeAccused && slices.Contains(s.Marks, own.Mark) {
+			if t.quietReports++; s.State == Silent {
+				t.accusers = append(t.accusers, Accuser{peer.Node, s.Silence.Duration, testimony.Age})
+			}
+		}
+	}
+	return t
+}
