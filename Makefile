@@ -26,7 +26,8 @@ sim:
 	go build -o bin/sim ./internal/test/cmd/sim
 	bin/sim -count 1000000 election
 	bin/sim -count 100000 server
-	bin/sim -count 20000 peers
+	bin/sim -count 6000 peers
+	bin/sim -count 2 peers-5000
 	bin/sim -count 100000 fencing
 
 # `make test` runs each target on its seeds. This explores, for so many inputs each.

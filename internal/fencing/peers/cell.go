@@ -10,7 +10,7 @@ type Cell struct {
 	// Version changes whenever anything else does.
 	Version string
 	Members []Member
-	// SlowInterval is the time between the heartbeats of a witness that most of its peers answer. It is zero in a small
+	// SlowInterval is the time between the heartbeats of a witness that its peers answer. It is zero in a small
 	// cluster, where witnesses keep their own interval.
 	SlowInterval time.Duration
 }
@@ -19,6 +19,8 @@ type Cell struct {
 type Member struct {
 	Node             string
 	Witness, Kubelet netip.AddrPort
+	// Key is from the Report on the member's Lease.
+	Key Key
 	// Milestones are the lengths of silence that the node's policy acts on. Its peers report again when they reach each,
 	// because the controller counts only the silence that they have vouched for.
 	Milestones []time.Duration

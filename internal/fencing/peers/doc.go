@@ -11,16 +11,22 @@
 // # How a report is tied to a heartbeat
 //
 // A report may arrive late, when its node has long since returned. Clocks cannot settle that, because a frozen machine's
-// clock may stand still. So each write of a Lease has a random secret, which the witness sends to its peers just before
-// the write. The Lease carries the secret's hash, called its mark, and a report of silence repeats the marks that the
-// reporter heard last. It counts only while one of those is still the mark on the silent node's Lease.
+// clock may stand still. So each write of a Lease has a random mark, which the witness sends to its peers just before
+// the write. A report of silence repeats the marks that the reporter heard last, and counts only while one of those is
+// still the mark on the silent node's Lease.
 //
-// So one heartbeat voids every earlier report, and a node that can reach the API server but not its peers need write
-// only once; and while most peers do not answer it, it keeps its secrets to itself. Nobody can work a secret out from its mark, so a forged packet cannot make a void report count again.
+// One heartbeat therefore voids every earlier report. A witness writes at once when it may have been reported: when most
+// of its peers stop answering, and when a peer says that it had found the witness silent. While most do not answer, it
+// keeps its marks to itself, so that no report on it counts. A node that can write its Lease is thus not lost for long.
 //
-// # What a forged packet can do
+// # Forged packets
 //
-// Any packet in a peer's name is a sign of life, which can only delay a fence. A path is proved only by an answer that
-// repeats a recent ping's random number. Whoever can read and drop a node's packets can make it look lost to its peers,
-// but not if it can still write its Lease.
+// A witness publishes a key on its own Lease, which only it may write, and the controller passes that on to its cell.
+// Each pair of witnesses seals its packets with the key that follows from their two. A packet that is forged or
+// replayed is ignored. Whoever can hold packets back or drop them is no different from a bad network.
+//
+// # Limits
+//
+// A firewall that begins to drop probes of a kubelet's port is noticed only within about five minutes. If that node's
+// witness stops meanwhile, the node is lost although its kernel runs.
 package peers

@@ -15,23 +15,13 @@ import (
 )
 
 var answer = peers.Packet{
-	IsAnswer: true,
-	From:     peers.IDOf("a"),
-	To:       peers.IDOf("b"),
-	Nonce:    7,
-	Stored:   peers.Secret{1},
-	Latest:   peers.Secret{2},
+	IsAnswer: true, From: peers.IDOf("a"), Sequence: 7, Pinged: 8, Stored: 1, Latest: 2, Lapses: 3, Seal: [16]byte{9},
 }
 
 // Witnesses of different releases talk to each other during an upgrade.
 func TestThePacketFormatStaysAsItIs(t *testing.T) {
-	expect.Equal(
-		t,
-		"the packet",
-		hex.EncodeToString(answer.Bytes()),
-		"544e5031"+"01"+"ca978112ca1bbdca"+"3e23e8160039594a"+
-			"0000000000000007"+"01"+strings.Repeat("00", 15)+"02"+strings.Repeat("00", 15),
-	)
+	expect.Equal(t, "the packet", hex.EncodeToString(answer.Bytes()), "544e5031"+"01"+"ca978112ca1bbdca"+
+		"0000000000000007"+"0000000000000008"+"00000001"+"00000002"+"00000003"+"09"+strings.Repeat("00", 15))
 	expect.Equal(t, "the parsed packet", expect.Must(peers.ParsePacket(answer.Bytes()))(t), answer)
 }
 
@@ -60,16 +50,21 @@ func leaseWith(report peers.Report) *coordinationv1.Lease {
 }
 
 var silentPeer = peers.Sighting{
-	Node: "b", State: peers.Silent, Silence: metav1.Duration{Duration: time.Second}, Marks: []peers.Mark{"m2"},
+	Node: "b", State: peers.Silent, Silence: metav1.Duration{Duration: time.Second}, Marks: []peers.Mark{2},
 }
 
 func TestAReportCountsOnlyWithItsOwnRenewal(t *testing.T) {
 	lease := leaseWith(
-		peers.Report{Mark: "m1", Cell: "7", Peers: []peers.Sighting{silentPeer, {Node: "c", State: peers.Heard}}},
+		peers.Report{
+			Mark:  1,
+			Key:   []byte{0},
+			Cell:  "7",
+			Peers: []peers.Sighting{silentPeer, {Node: "c", State: peers.Heard}},
+		},
 	)
 	expect.Equal(t, "the annotation", lease.Annotations["tenure.dev/peers"],
-		`{"renewTime":"2001-09-09T01:46:40.123456Z","mark":"m1","cell":"7","peers":[`+
-			`{"node":"b","state":"Silent","silence":"1s","marks":["m2"]},{"node":"c","state":"Heard"}]}`)
+		`{"renewTime":"2001-09-09T01:46:40.123456Z","mark":1,"key":"AA==","cell":"7","peers":[`+
+			`{"node":"b","state":"Silent","silence":"1s","marks":[2]},{"node":"c","state":"Heard"}]}`)
 	expect.Equal(t, "the sighting", peers.ReadReport(lease).Peers[0], silentPeer)
 
 	lease.Spec.RenewTime.Time = lease.Spec.RenewTime.Add(time.Microsecond)
@@ -91,7 +86,7 @@ func FuzzReadReport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		lease := leaseWith(peers.Report{})
 		lease.Annotations[peers.Annotation] = text
-		reports := map[string]*peers.Report{"a": peers.ReadReport(lease), "b": {Mark: "m2"}, "c": {}}
+		reports := map[string]*peers.Report{"a": peers.ReadReport(lease), "b": {Mark: 2}, "c": {}}
 		cell := peers.Cell{Members: []peers.Member{{Node: "a"}, {Node: "b"}, {Node: "c"}}}
 		verdict := peers.Judge(cell, "b", func(node string) peers.Testimony {
 			return peers.Testimony{Report: reports[node], Age: time.Hour, OnTime: true}

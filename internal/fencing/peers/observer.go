@@ -1,6 +1,7 @@
 package peers
 
 import (
+	"crypto/ecdh"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -15,10 +16,8 @@ const (
 	longestGap = 2*PingPeriod + PingPeriod/2
 	// writeSpacing is the least time between two writes, so that one fault's changes share a write.
 	writeSpacing = 100 * time.Millisecond
-	// retryPause is the time between a write that failed and the next.
-	retryPause = 500 * time.Millisecond
-	// recentPings is how many pings back an answer is accepted.
-	recentPings = 8
+	// firstRetryPause is the time between a write that failed and the next. It doubles up to the heartbeats' interval.
+	firstRetryPause = 200 * time.Millisecond
 )
 
 // Event is something that happened.
@@ -29,11 +28,8 @@ type (
 	Tick struct{}
 	// Assigned gives the witness its cell. The zero Cell leaves it with no peers.
 	Assigned struct{ Cell Cell }
-	// Received is a packet.
-	Received struct {
-		From   netip.AddrPort
-		Packet Packet
-	}
+	// Received is a packet, from whatever address.
+	Received struct{ Packet Packet }
 	// KubeletAnswered says that a Probe was accepted or refused. A probe that times out, or that a router rejects as
 	// unreachable, is no event.
 	KubeletAnswered struct{ Address netip.AddrPort }
@@ -76,50 +72,64 @@ type Observer struct {
 	node     string
 	id       NodeID
 	interval time.Duration
-	random   *rand.ChaCha8
+	random   *rand.Rand
+	key      *ecdh.PrivateKey
 
 	cell  Cell
 	paths []*path
 
 	now, pingAt clock.Instant
-	nonces      [recentPings]uint64
-	pings       int
+	sequence    uint64
 
-	stored, latest Secret
+	stored, latest Mark
 	// written is the news of the last write, and mustWrite says that a write is due whatever the news.
 	written            summary
 	mustWrite, writing bool
 	// The next write comes no sooner than writeFrom, and no later than writeBy.
 	writeFrom, writeBy clock.Instant
+	retryPause         time.Duration
 
 	actions []Action
 }
 
 // summary is all whose change is worth a write.
 type summary struct {
-	cell  string
-	peers []news
-	// answered says that most peers answer. A witness that loses them says so at once, which voids their reports on it.
+	cell     string
+	peers    []news
 	answered bool
+	interval time.Duration
 }
 
 // NewObserver returns a witness with no peers, whose heartbeats have this interval. The seed must be random and secret.
 func NewObserver(node string, interval time.Duration, seed [32]byte) *Observer {
-	return &Observer{node: node, id: IDOf(node), interval: interval, random: rand.NewChaCha8(seed), mustWrite: true}
+	source := rand.NewChaCha8(seed)
+	_, _ = source.Read(seed[:])                    // It cannot fail.
+	key, _ := ecdh.X25519().NewPrivateKey(seed[:]) // Only a wrong length is an error.
+	//nolint:gosec // ChaCha8 is a cryptographic generator.
+	return &Observer{
+		node:      node,
+		id:        IDOf(node),
+		interval:  interval,
+		random:    rand.New(source),
+		key:       key,
+		mustWrite: true,
+	}
 }
 
 // Step applies one event. The actions are valid until the next call.
 func (o *Observer) Step(e Event, now clock.Instant) []Action {
 	o.actions = o.actions[:0]
-	if len(o.paths) > 0 && now.Sub(o.now) > longestGap {
-		o.resume(now)
+	if now.Sub(o.now) > longestGap {
+		for _, p := range o.paths {
+			p.quietSince = now
+		}
 	}
 	o.now = now
 	switch e := e.(type) {
 	case Assigned:
 		o.assign(e.Cell)
 	case Received:
-		o.receive(e.From, e.Packet)
+		o.receive(e.Packet)
 	case KubeletAnswered:
 		for _, p := range o.paths {
 			if p.Kubelet == e.Address {
@@ -148,21 +158,13 @@ func (o *Observer) Wake() clock.Instant {
 	return wake
 }
 
-// resume follows a pause, in which this witness could neither hear its peers nor answer them. They may have reported it,
-// and a write voids that.
-func (o *Observer) resume(now clock.Instant) {
-	o.mustWrite = o.mustWrite || now.Sub(o.now) >= silentAfter-PingPeriod
-	for _, p := range o.paths {
-		p.quietSince, p.answeredAt = now, now
-	}
-}
-
-// assign keeps what is known of each peer whose addresses are the same.
+// assign keeps what is known of each peer whose addresses and key are the same.
 func (o *Observer) assign(cell Cell) {
 	var paths []*path
 	for _, member := range cell.Members {
 		i := slices.IndexFunc(o.paths, func(p *path) bool {
-			return p.Node == member.Node && p.Witness == member.Witness && p.Kubelet == member.Kubelet
+			return p.Node == member.Node && p.Witness == member.Witness && p.Kubelet == member.Kubelet &&
+				p.Key == member.Key
 		})
 		switch {
 		case member.Node == o.node:
@@ -170,83 +172,83 @@ func (o *Observer) assign(cell Cell) {
 			o.paths[i].Member = member
 			paths = append(paths, o.paths[i])
 		default:
-			paths = append(paths, &path{Member: member, id: IDOf(member.Node)})
+			paths = append(paths, &path{Member: member, id: IDOf(member.Node), sealer: newSealer(o.key, member.Key)})
 		}
 	}
 	o.cell, o.paths = cell, paths
 }
 
-// receive answers a ping from anyone, because the sender may know of a new cell sooner than this witness does.
-func (o *Observer) receive(from netip.AddrPort, packet Packet) {
-	if packet.To != o.id {
-		return
-	}
-	if !packet.IsAnswer {
-		o.send(from, Packet{IsAnswer: true, To: packet.From, Nonce: packet.Nonce})
-	}
+func (o *Observer) receive(packet Packet) {
 	i := slices.IndexFunc(o.paths, func(p *path) bool { return p.id == packet.From })
 	if i < 0 {
 		return
 	}
 	p := o.paths[i]
-	if p.hear(packet, o.now); packet.IsAnswer && slices.Contains(o.nonces[:min(o.pings, recentPings)], packet.Nonce) {
-		p.witnessProved, p.answeredAt = true, o.now
+	if packet.Sequence <= p.last.Sequence || p.sealer == nil || !p.sealer.isSealed(packet) {
+		return
+	}
+	// The peer may have reported this witness. If its clock stood still, that is the only way for it to know.
+	o.mustWrite = o.mustWrite || packet.Lapses != p.last.Lapses
+	if p.hear(packet, o.now); !packet.IsAnswer {
+		o.send(p, Packet{IsAnswer: true, Pinged: packet.Pinged})
 	}
 }
 
 func (o *Observer) handleWritten(ok bool) {
 	if o.writing = false; ok {
-		o.stored = o.latest
-	} else {
-		o.mustWrite, o.writeFrom = true, o.now.Add(retryPause)
+		o.stored, o.retryPause = o.latest, 0
+		return
 	}
+	o.retryPause = min(max(firstRetryPause, 2*o.retryPause), o.written.interval)
+	// The jitter keeps a cluster's witnesses from returning all at once after an outage.
+	jitter := time.Duration(o.random.Int64N(int64(o.retryPause)/4 + 1))
+	o.mustWrite, o.writeFrom = true, o.now.Add(o.retryPause-jitter)
 }
 
 func (o *Observer) plan() {
-	o.mustWrite = o.mustWrite || o.hasNews()
-	writes := !o.writing && o.now >= o.writeFrom && (o.mustWrite || o.now >= o.writeBy)
-	var secret Secret
-	if writes {
-		_, _ = o.random.Read(secret[:]) // It cannot fail.
-		// A witness that most peers do not answer would not notice if they stopped hearing it too, and so could not speak
-		// up. It keeps its secret, so that no report on it counts.
-		if o.latest = (Secret{}); o.isAnswered() {
-			o.latest = secret
-		}
+	if o.hasNews() {
+		o.mustWrite = true
 	}
-	// The peers get a write's secret before the write begins, in case this node dies just after it.
-	if writes || o.now >= o.pingAt {
+	if o.written.answered && !o.isAnswered() {
+		// This write voids the reports on this witness, so it does not wait out the failures of earlier ones.
+		o.writeFrom, o.retryPause = min(o.writeFrom, o.now.Add(writeSpacing)), 0
+	}
+	switch {
+	case !o.writing && o.now >= o.writeFrom && (o.mustWrite || o.now >= o.writeBy):
+		o.write()
+	case o.now >= o.pingAt:
 		o.ping()
-	}
-	if writes {
-		o.write(secret.Mark())
 	}
 }
 
 func (o *Observer) ping() {
-	nonce := o.random.Uint64()
-	o.nonces[o.pings%recentPings], o.pings, o.pingAt = nonce, o.pings+1, o.now.Add(PingPeriod)
+	o.pingAt = o.now.Add(PingPeriod)
 	for _, p := range o.paths {
-		if o.send(p.Witness, Packet{To: p.id, Nonce: nonce}); p.mustProbe(o.now) {
+		if o.send(p, Packet{Pinged: o.now}); p.mustProbe(o.now) {
 			o.actions = append(o.actions, Probe{p.Kubelet})
 		}
 	}
 }
 
-func (o *Observer) send(to netip.AddrPort, packet Packet) {
-	packet.From, packet.Stored, packet.Latest = o.id, o.stored, o.latest
-	o.actions = append(o.actions, Send{to, packet})
+func (o *Observer) send(to *path, packet Packet) {
+	if to.sealer != nil {
+		o.sequence++
+		packet.From, packet.Sequence, packet.Lapses = o.id, o.sequence, to.lapses
+		packet.Stored, packet.Latest = o.stored, o.latest
+		packet.Seal = to.sealer.sealFor(packet)
+		o.actions = append(o.actions, Send{to.Witness, packet})
+	}
 }
 
-// isAnswered goes by answers alone. A peer's own ping does not show that it hears this witness.
+// isAnswered reports whether so many peers have lately heard this witness that the others are too few to accuse it.
 func (o *Observer) isAnswered() bool {
-	count := 0
+	unanswered := 0
 	for _, p := range o.paths {
-		if p.witnessProved && !p.lapsed && o.now.Sub(p.answeredAt) < silentAfter {
-			count++
+		if p.answeredAt == 0 || o.now.Sub(p.answeredAt) >= silentAfter {
+			unanswered++
 		}
 	}
-	return o.cell.isMost(count)
+	return len(o.paths) > 0 && !o.cell.isMost(unanswered)
 }
 
 func (o *Observer) hasNews() bool {
@@ -260,23 +262,20 @@ func (o *Observer) hasNews() bool {
 	return changed || o.written.answered != o.isAnswered()
 }
 
-func (o *Observer) write(mark Mark) {
-	w := Write{Report: Report{Mark: mark, Cell: o.cell.Version}, Interval: o.interval}
-	o.written = summary{cell: o.cell.Version, answered: o.isAnswered()}
-	for _, p := range o.paths {
-		w.Report.Peers, o.written.peers = append(
-			w.Report.Peers,
-			p.sighting(o.now),
-		), append(
-			o.written.peers,
-			p.news(o.now),
-		)
-	}
-	// Most peers are enough to time this witness's silence. If it took all, the loss of a zone would speed up nearly every
-	// witness in the cluster at once.
+func (o *Observer) write() {
+	report := Report{Mark: Mark(max(1, o.random.Uint32())), Key: o.key.PublicKey().Bytes(), Cell: o.cell.Version}
+	o.written, o.latest = summary{cell: o.cell.Version, answered: o.isAnswered(), interval: o.interval}, 0
+	// Half of its peers are enough for a witness to slow down. If it took all, the loss of a zone would speed up nearly
+	// every witness in the cluster at once.
 	if o.written.answered {
-		w.Interval = max(w.Interval, o.cell.SlowInterval)
+		o.written.interval, o.latest = max(o.interval, o.cell.SlowInterval), report.Mark
 	}
-	o.writing, o.mustWrite, o.writeFrom, o.writeBy = true, false, o.now.Add(writeSpacing), o.now.Add(w.Interval)
-	o.actions = append(o.actions, w)
+	// The peers get the mark before the write begins, in case this node dies just after it.
+	o.ping()
+	for _, p := range o.paths {
+		report.Peers, o.written.peers = append(report.Peers, p.sighting(o.now)), append(o.written.peers, p.news(o.now))
+	}
+	o.writing, o.mustWrite = true, false
+	o.writeFrom, o.writeBy = o.now.Add(writeSpacing), o.now.Add(o.written.interval)
+	o.actions = append(o.actions, Write{report, o.written.interval})
 }

@@ -1,65 +1,109 @@
 package peers
 
 import (
+	"crypto/ecdh"
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
+	"hash"
+
+	"github.com/tenure/tenure/internal/clock"
 )
 
-// Secret is a random value that belongs to one write of a Lease.
-type Secret [16]byte
+// Mark is a random number that stands for one write of a Lease. Zero stands for none.
+type Mark uint32
 
-// Mark is the hash of a Secret.
-type Mark string
-
-// Mark returns what stands for the secret on Leases.
-func (s Secret) Mark() Mark {
-	sum := sha256.Sum256(s[:])
-	return Mark(hex.EncodeToString(sum[:8]))
-}
+// Key is a witness's public X25519 key. Each start of a witness makes a new one.
+type Key [32]byte
 
 // NodeID stands for a node's name, so that every packet has the same size.
-type NodeID [8]byte
+type NodeID uint64
 
 // IDOf returns the NodeID of a node.
 func IDOf(node string) NodeID {
 	sum := sha256.Sum256([]byte(node))
-	return NodeID(sum[:8])
+	return NodeID(binary.BigEndian.Uint64(sum[:]))
 }
 
-// Packet is a ping or its answer. The two have the same size, so an answer to a forged ping amplifies nothing.
+// Packet is a ping or its answer.
 type Packet struct {
 	IsAnswer bool
-	// From and To keep a pod that has inherited a dead witness's address from answering in its place.
-	From, To NodeID
-	// Nonce is random in a ping, and its answer repeats it.
-	Nonce uint64
-	// Stored is the secret of the sender's last write that was acknowledged, and Latest that of the last which it began.
-	Stored, Latest Secret
+	From     NodeID
+	// Sequence rises with each packet that a witness sends, so that none can be replayed.
+	Sequence uint64
+	// Pinged is when the ping was sent, on its sender's clock. The answer repeats it.
+	Pinged clock.Instant
+	// Stored is the mark of the sender's last write that was acknowledged, and Latest that of the last which it began.
+	Stored, Latest Mark
+	// Lapses counts how often the sender has found the receiver silent.
+	Lapses uint32
+	// Seal shows that the sender has the key which only it and the receiver can work out.
+	Seal [16]byte
 }
 
 const (
 	// magic starts every packet. Its last byte is the version of the format.
 	magic = "TNP1"
 	// PacketSize is the size of every packet.
-	PacketSize = len(magic) + 1 + 2*len(NodeID{}) + 8 + 2*len(Secret{})
+	PacketSize = sealedSize + len(Packet{}.Seal)
+	sealedSize = len(magic) + 1 + 3*8 + 3*4
 )
 
 // ErrNoPacket is the error for bytes that no witness of this release has sent.
 var ErrNoPacket = errors.New("the datagram is not a witness's packet")
 
 // Bytes returns the packet as it is sent.
-func (p Packet) Bytes() []byte {
-	data, _ := binary.Append([]byte(magic), binary.BigEndian, p) // Every field has a fixed size.
+func (p Packet) Bytes() []byte { return append(p.appendSealed(nil), p.Seal[:]...) }
+
+// appendSealed appends the part of the packet that its Seal covers.
+func (p Packet) appendSealed(data []byte) []byte {
+	if data = append(data, magic+"\x00"...); p.IsAnswer {
+		data[len(data)-1] = 1
+	}
+	for _, number := range [...]uint64{uint64(p.From), p.Sequence, uint64(p.Pinged)} { //nolint:gosec // No bit is lost.
+		data = binary.BigEndian.AppendUint64(data, number)
+	}
+	for _, number := range [...]uint32{uint32(p.Stored), uint32(p.Latest), p.Lapses} {
+		data = binary.BigEndian.AppendUint32(data, number)
+	}
 	return data
 }
 
-// ParsePacket reads a datagram.
+// ParsePacket reads a datagram. The Observer checks its Seal.
 func ParsePacket(data []byte) (p Packet, err error) {
 	if len(data) != PacketSize || string(data[:len(magic)]) != magic || data[len(magic)] > 1 {
 		return p, ErrNoPacket
 	}
 	_, err = binary.Decode(data[len(magic):], binary.BigEndian, &p)
 	return p, err
+}
+
+// sealer seals the packets between two witnesses.
+type sealer struct {
+	mac    hash.Hash
+	buffer []byte
+}
+
+// newSealer returns nil if the peer's key is not a usable one.
+func newSealer(own *ecdh.PrivateKey, peer Key) *sealer {
+	public, _ := ecdh.X25519().NewPublicKey(peer[:]) // Only a wrong length is an error.
+	shared, err := own.ECDH(public)
+	if err != nil {
+		return nil
+	}
+	return &sealer{mac: hmac.New(sha256.New, shared)}
+}
+
+func (s *sealer) sealFor(p Packet) [16]byte {
+	s.mac.Reset()
+	s.buffer = p.appendSealed(s.buffer[:0])
+	s.mac.Write(s.buffer)
+	s.buffer = s.mac.Sum(s.buffer[:0])
+	return [16]byte(s.buffer)
+}
+
+func (s *sealer) isSealed(p Packet) bool {
+	seal := s.sealFor(p)
+	return hmac.Equal(seal[:], p.Seal[:])
 }

@@ -30,34 +30,57 @@ const (
 type path struct {
 	Member
 	id NodeID
+	// sealer is nil if the peer has no usable key, and so is never heard.
+	sealer *sealer
 
-	// witnessProved says that a ping has been answered, and kubeletProved that a probe has.
+	// witnessProved says that a packet has arrived, and kubeletProved that a probe has been answered.
 	witnessProved, kubeletProved bool
-	// quietSince is the time of the peer's last packet, or the end of this witness's last pause if that is later.
-	// answeredAt is the same for answers alone.
-	quietSince, answeredAt clock.Instant
-	// lapsed says that the peer has not been heard since it was last found to be silent. outlived says that its machine
-	// has answered since its witness stopped.
-	lapsed, outlived bool
-	secrets          [2]Secret
+	// last is the peer's newest packet.
+	last Packet
+	// quietSince is when that arrived, or the end of this witness's last pause if that is later.
+	quietSince clock.Instant
+	// answeredAt is when the newest ping was sent that the peer has answered.
+	answeredAt clock.Instant
+	// lapsed says that the peer has not been heard since it was last found to be silent, and lapses counts such times.
+	lapsed bool
+	lapses uint32
+	// outlivedAt is when its machine answered although its witness had stopped, or zero.
+	outlivedAt clock.Instant
 
 	probeAt clock.Instant
 	// misses counts the routine probes since the last answer.
 	misses int
 }
 
+// hear takes a packet that is genuine and new. It may still have been long on its way.
 func (p *path) hear(packet Packet, now clock.Instant) {
 	if p.lapsed {
 		p.probeAt = min(p.probeAt, now)
 	}
-	p.quietSince, p.lapsed, p.outlived = now, false, false
-	p.secrets = [2]Secret{packet.Stored, packet.Latest}
+	p.witnessProved, p.last, p.quietSince, p.lapsed = true, packet, now, false
+	if packet.IsAnswer {
+		p.answeredAt = max(p.answeredAt, packet.Pinged)
+	}
+	if p.answeredAt >= p.outlivedAt {
+		p.outlivedAt = 0
+	}
+}
+
+func (p *path) outlived() bool { return p.outlivedAt != 0 }
+
+func (p *path) lapse() {
+	if !p.lapsed {
+		p.lapsed = true
+		p.lapses++
+	}
 }
 
 // hearKubelet takes an answer to a probe. A node whose witness has stopped first could not speak up if only its peers lost
 // it, so it is never Silent until that witness is back.
 func (p *path) hearKubelet(now clock.Instant) {
-	p.outlived = p.outlived || p.witnessProved && (p.lapsed || now.Sub(p.quietSince) >= probeAfter)
+	if p.witnessProved && (p.lapsed || now.Sub(p.quietSince) >= probeAfter) {
+		p.outlivedAt = now
+	}
 	p.kubeletProved, p.misses, p.probeAt = true, 0, now.Add(reproveAfter)
 }
 
@@ -65,7 +88,7 @@ func (p *path) hearKubelet(now clock.Instant) {
 func (p *path) mustProbe(now clock.Instant) bool {
 	quiet := now.Sub(p.quietSince)
 	switch {
-	case !p.witnessProved || p.outlived:
+	case !p.witnessProved || p.outlived():
 		return false
 	case p.lapsed || quiet >= probeAfter:
 		if quiet >= eagerFor && now < p.probeAt {
@@ -86,13 +109,13 @@ func (p *path) state(now clock.Instant) State {
 	switch quiet := now.Sub(p.quietSince); {
 	case !p.witnessProved:
 		return Unknown
-	case quiet >= silentAfter && p.kubeletProved && !p.outlived:
-		p.lapsed = true
+	case quiet >= silentAfter && p.kubeletProved && !p.outlived():
+		p.lapse()
 		return Silent
 	case quiet < quietAfter && !p.lapsed:
 		return Heard
 	}
-	if p.lapsed = true; p.outlived {
+	if p.lapse(); p.outlived() {
 		return KernelOnly
 	}
 	return Quiet
@@ -123,6 +146,9 @@ func (p *path) nextChange(now clock.Instant) clock.Instant {
 			next = min(next, at)
 		}
 	}
+	if at := p.answeredAt.Add(silentAfter); at > now {
+		next = at
+	}
 	consider(silentAfter)
 	consider(quietAfter)
 	for _, milestone := range p.Milestones {
@@ -136,7 +162,7 @@ func (p *path) sighting(now clock.Instant) Sighting {
 	s := Sighting{Node: p.Node, State: n.state, KubeletBlocked: n.kubeletBlocked}
 	if p.lapsed {
 		s.Silence.Duration = now.Sub(p.quietSince).Truncate(time.Millisecond)
-		s.Marks = slices.Compact([]Mark{p.secrets[0].Mark(), p.secrets[1].Mark()})
+		s.Marks = slices.Compact([]Mark{p.last.Stored, p.last.Latest})
 	}
 	return s
 }

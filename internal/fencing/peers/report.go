@@ -20,9 +20,9 @@ type State string
 
 // The states of a peer.
 const (
-	// Unknown has never answered at its present address, so its silence means nothing.
+	// Unknown has never been heard at its present address and key, so its silence means nothing.
 	Unknown State = "Unknown"
-	// Heard answers.
+	// Heard sends packets.
 	Heard State = "Heard"
 	// KernelOnly has a silent witness, and a machine that has answered since.
 	KernelOnly State = "KernelOnly"
@@ -37,6 +37,8 @@ type Report struct {
 	// RenewTime is that of the same write. A witness of an earlier release renews the Lease, and leaves the annotation.
 	RenewTime metav1.MicroTime `json:"renewTime"`
 	Mark      Mark             `json:"mark"`
+	// Key is the witness's [Key].
+	Key []byte `json:"key"`
 	// Cell is the Version of the cell that the witness knows.
 	Cell  string     `json:"cell,omitempty"`
 	Peers []Sighting `json:"peers,omitempty"`
@@ -46,7 +48,7 @@ type Report struct {
 type Sighting struct {
 	Node  string `json:"node"`
 	State State  `json:"state"`
-	// KubeletBlocked says that the peer's witness answers and its kubelet's port does not, so it can never be Silent.
+	// KubeletBlocked says that the peer's witness is heard and its kubelet's port does not answer, so it can never be Silent.
 	KubeletBlocked bool `json:"kubeletBlocked,omitempty"`
 	// Silence is how long the peer's witness had been silent when the report was made, and Marks are the last that it sent.
 	// Both are set only if the state is neither Unknown nor Heard.

@@ -33,7 +33,9 @@ const (
 //	block FROM TO          packets from each of these nodes to each of those are lost
 //	block-kubelet N
 //	heal N                 ends all of those for the node
-//	forge FROM TO          one answer in FROM's name reaches TO, with a nonce that was never sent
+//	delay N D              the packets that it is sent take so long
+//	stop-clock N D         its clock has missed so much time
+//	forge FROM TO          FROM's last packet reaches each of TO again, as it was and with a higher number
 //	trace NODES            prints their writes
 //	traffic                prints and resets the counts of packets, probes and writes
 func TestScenarios(t *testing.T) {
@@ -75,6 +77,11 @@ type node struct {
 	// inbox has what has arrived while the witness was not running.
 	inbox []peers.Event
 
+	lost time.Duration
+	key  peers.Key
+	// delivered has the last of its packets that has reached each node.
+	delivered map[string]peers.Packet
+
 	lease   peers.Write
 	written clock.Instant
 	verdict string
@@ -82,7 +89,7 @@ type node struct {
 
 type faults struct {
 	off, hung, cut, kubeletBlocked bool
-	lag                            time.Duration
+	lag, delay                     time.Duration
 	// blockedTo has the nodes that this one's packets do not reach.
 	blockedTo string
 }
@@ -129,9 +136,17 @@ func (c *cluster) run(words []string) {
 		n.kubeletBlocked = true
 	case "heal":
 		n.faults = faults{}
+	case "delay":
+		n.delay = duration(words[2])
+	case "stop-clock":
+		n.lost += duration(words[2])
 	case "forge":
-		packet := peers.Packet{IsAnswer: true, From: peers.IDOf(words[1]), To: peers.IDOf(words[2])}
-		c.nodes[words[2]].tell(peers.Received{From: addressOf(words[1], 1), Packet: packet})
+		for _, to := range strings.Split(words[2], "") {
+			packet := n.delivered[to]
+			c.nodes[to].tell(peers.Received{Packet: packet})
+			packet.Sequence += 1000
+			c.nodes[to].tell(peers.Received{Packet: packet})
+		}
 	case "trace":
 		c.traced = words[1]
 	case "traffic":
@@ -147,23 +162,28 @@ func (c *cluster) assign(names []string, slow bool) {
 		c.cell.SlowInterval = 10 * time.Second
 	}
 	for _, name := range names {
+		if c.nodes[name] == nil {
+			c.start(name)
+		}
 		c.cell.Members = append(c.cell.Members, peers.Member{
-			Node: name, Witness: addressOf(name, 1), Kubelet: addressOf(name, 2),
+			Key: c.nodes[name].key, Node: name, Witness: addressOf(name, 1), Kubelet: addressOf(name, 2),
 			Milestones: []time.Duration{2 * time.Second, 10 * time.Second},
 		})
-		if c.nodes[name] == nil {
-			c.nodes[name] = &node{
-				cluster:  c,
-				name:     name,
-				observer: peers.NewObserver(name, 2*time.Second, [32]byte{name[0]}),
-			}
-		}
 	}
 	for _, name := range names {
 		if n := c.nodes[name]; !n.cut {
 			n.inbox = append(n.inbox, peers.Assigned{Cell: c.cell})
 		}
 	}
+}
+
+// start lets a new witness make its first write, from which the controller has its key.
+func (c *cluster) start(name string) {
+	n := &node{cluster: c, name: name, delivered: map[string]peers.Packet{}}
+	n.observer = peers.NewObserver(name, 2*time.Second, [32]byte{name[0]})
+	n.key = peers.Key(n.observer.Step(peers.Tick{}, c.now)[0].(peers.Write).Report.Key)
+	n.observer.Step(peers.Written{OK: true}, c.now)
+	c.nodes[name] = n
 }
 
 func (c *cluster) advance() {
@@ -173,7 +193,7 @@ func (c *cluster) advance() {
 	}
 	delete(c.due, c.now)
 	for _, member := range c.cell.Members {
-		if n := c.nodes[member.Node]; len(n.inbox) > 0 || n.observer.Wake() <= c.now {
+		if n := c.nodes[member.Node]; len(n.inbox) > 0 || n.observer.Wake() <= c.now.Add(-n.lost) {
 			n.tell(peers.Tick{})
 		}
 	}
@@ -227,7 +247,7 @@ func (n *node) tell(event peers.Event) {
 	events := append(n.inbox, event) //nolint:gocritic // The inbox is emptied.
 	n.inbox = nil
 	for _, event := range events {
-		for _, action := range n.observer.Step(event, n.now) {
+		for _, action := range n.observer.Step(event, n.now.Add(-n.lost)) {
 			n.perform(action)
 		}
 	}
@@ -235,7 +255,7 @@ func (n *node) tell(event peers.Event) {
 
 func (n *node) carry(to *node, deliver func()) {
 	if !strings.Contains(n.blockedTo, to.name) {
-		n.after(step, func() {
+		n.after(step+to.delay, func() {
 			if !to.off {
 				deliver()
 			}
@@ -248,7 +268,10 @@ func (n *node) perform(action peers.Action) {
 	case peers.Send:
 		n.packets++
 		to := n.nodeAt(action.To)
-		n.carry(to, func() { to.tell(peers.Received{From: addressOf(n.name, 1), Packet: action.Packet}) })
+		n.carry(to, func() {
+			n.delivered[to.name] = action.Packet
+			to.tell(peers.Received{Packet: action.Packet})
+		})
 	case peers.Probe:
 		n.probes++
 		to := n.nodeAt(action.Address)
@@ -265,10 +288,10 @@ func (n *node) perform(action peers.Action) {
 func (n *node) write(w peers.Write) {
 	cut := n.cut
 	n.after(step+n.lag, func() {
+		n.writes++
 		if n.tell(peers.Written{OK: !cut}); cut {
 			return
 		}
-		n.writes++
 		if n.lease, n.written = w, n.now; !strings.Contains(n.traced, n.name) {
 			return
 		}

@@ -44,14 +44,15 @@ type Accuser struct {
 	Silence, Age time.Duration
 }
 
-// Judge returns the verdict on one member of the cell. A kubelet's renewals are not considered here, so the caller
-// must limit LostFor to the kubelet's silence.
+// Judge returns the verdict on one member of the cell. No silence in it is longer than that of the node's own Lease, so it
+// can grow with that. The caller must also limit LostFor to the kubelet's silence.
 func Judge(cell Cell, node string, testimonyOf func(node string) Testimony) Verdict {
 	t := count(cell, node, testimonyOf)
 	mostlySilent := cell.isMost(len(t.accusers))
-	v := Verdict{Suspect: t.silentReports > 0, CutOff: t.heardLately && !testimonyOf(node).OnTime && !mostlySilent}
-	if !t.witnessHeard && cell.isMost(t.quietReports) {
-		v.WitnessSilence = t.silence
+	own := testimonyOf(node)
+	v := Verdict{Suspect: t.silentReports > 0, CutOff: t.heardLately && !own.OnTime && !mostlySilent}
+	if !t.heardLately && cell.isMost(t.quietReports) {
+		v.WitnessSilence = min(t.recentSilence, own.Age)
 	}
 	anotherIsSilent := func(other Member) bool {
 		return other.Node != node && cell.isMost(count(cell, other.Node, testimonyOf).silentReports)
@@ -61,7 +62,7 @@ func Judge(cell Cell, node string, testimonyOf func(node string) Testimony) Verd
 	case t.sinceReportable < settleTime:
 		v.Settling = settleTime - t.sinceReportable
 	default:
-		v.Lost, v.LostFor, v.LostBy = true, t.silence, t.accusers
+		v.Lost, v.LostFor, v.LostBy = true, min(t.silence, own.Age), t.accusers
 	}
 	return v
 }
@@ -76,14 +77,15 @@ type tally struct {
 	silentReports, quietReports int
 	accusers                    []Accuser
 	// These are the shortest of any peer, since the node was alive when that peer last heard it.
-	silence, sinceReportable time.Duration
+	// recentSilence leaves out the peers that are overdue themselves.
+	silence, recentSilence, sinceReportable time.Duration
 }
 
 func count(cell Cell, node string, testimonyOf func(node string) Testimony) tally {
-	t := tally{silence: math.MaxInt64, sinceReportable: math.MaxInt64}
+	t := tally{silence: math.MaxInt64, recentSilence: math.MaxInt64, sinceReportable: math.MaxInt64}
 	// A witness that has not heard of this cell may not know that most of it has lost touch, and so would not speak up.
 	own := testimonyOf(node).Report
-	canBeAccused := own != nil && own.Cell == cell.Version
+	canBeAccused := own != nil && own.Mark != 0 && own.Cell == cell.Version
 	for _, peer := range cell.Members {
 		testimony := testimonyOf(peer.Node)
 		if peer.Node == node || testimony.Report == nil {
@@ -104,7 +106,7 @@ func count(cell Cell, node string, testimonyOf func(node string) Testimony) tall
 		if !testimony.OnTime {
 			continue
 		}
-		if s.State == Silent {
+		if t.recentSilence = min(t.recentSilence, s.Silence.Duration); s.State == Silent {
 			t.silentReports++
 		}
 		if canBeAccused && slices.Contains(s.Marks, own.Mark) {

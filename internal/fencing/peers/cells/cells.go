@@ -15,7 +15,8 @@ const smallest, usual, largest = 3, 5, 7
 // or nothing for a node that shares its fate with no other.
 //
 // It keeps the previous cells as far as it can, because a new peer is of no use until it has answered. It returns them
-// unchanged if the nodes are the same.
+// unchanged if the nodes are the same. A node that stays down must be left out in the end, because its last report
+// keeps the rest of its cell from being lost.
 func Regroup(previous [][]string, domains map[string]string) [][]string {
 	cells, loose := keep(previous, domains)
 	switch {

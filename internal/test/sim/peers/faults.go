@@ -22,12 +22,13 @@ var faults = []fault{
 	{"cut off from the API server", (*machine).cutOff},
 	{"slow API server", func(m *machine, until time.Duration) {
 		m.apiSlowUntil = max(m.apiSlowUntil, until)
-		m.mute(until + longestFault)
+		m.mute(until + longestFault + slowInterval)
 	}},
 	{"isolated from its peers", func(m *machine, until time.Duration) {
 		m.deafen(m.machines, until)
 		m.gag(m.machines, until)
 	}},
+	{"slow network", func(m *machine, until time.Duration) { m.slowUntil = max(m.slowUntil, until) }},
 	{"hears nobody", func(m *machine, until time.Duration) { m.deafen(m.machines, until) }},
 	{"heard by nobody", func(m *machine, until time.Duration) { m.gag(m.machines, until) }},
 	{"hears nobody, and then is heard by nobody", func(m *machine, until time.Duration) {
@@ -38,8 +39,8 @@ var faults = []fault{
 	{"blocked kubelet port", func(m *machine, until time.Duration) {
 		// The block comes with a new witness on each peer, so that none has reached the port before.
 		m.kubeletBlockedUntil = max(m.kubeletBlockedUntil, until)
-		for _, member := range m.cell.Members {
-			if peer := m.byName[member.Node]; peer != m {
+		for _, peer := range m.machines {
+			if peer != m {
 				peer.stopWitness(m.Now)
 			}
 		}
@@ -96,6 +97,8 @@ func (m *machine) losePower(until time.Duration) {
 func (m *machine) freeze(until time.Duration) {
 	if m.isUp() && m.Chance(2) {
 		m.lost += until - m.Now
+		// If its peers' packets are then lost too, it learns of the freeze only by missing their answers.
+		m.mute(until + 2*peers.PingPeriod)
 	}
 	m.goDown(until)
 }
@@ -103,7 +106,6 @@ func (m *machine) freeze(until time.Duration) {
 func (m *machine) goDown(until time.Duration) {
 	m.downUntil = max(m.downUntil, until)
 	m.mute(until)
-	m.wasHidden = true
 	m.After(until-m.Now, m.wake)
 }
 
@@ -133,7 +135,7 @@ func (m *machine) downgrade(until time.Duration) {
 
 func (m *machine) cutOff(until time.Duration) {
 	m.apiCutUntil = max(m.apiCutUntil, until)
-	m.mute(until + writeTimeout + time.Second)
+	m.mute(until + writeTimeout + slowInterval)
 }
 
 func (m *machine) deafen(to []*machine, until time.Duration) {
@@ -147,7 +149,6 @@ func (m *machine) deafen(to []*machine, until time.Duration) {
 func (m *machine) gag(to []*machine, until time.Duration) {
 	for _, other := range to {
 		other.deafUntil[m] = max(other.deafUntil[m], until)
-		m.wasHidden, other.wasHidden = true, true
 	}
 }
 
@@ -169,27 +170,22 @@ func (m *machine) cutRack(until time.Duration) (inside []*machine) {
 	return inside
 }
 
-// forge sends packets in the machine's name. The forger has overheard some packets, and can read every Lease.
+// forge gives the machine pings that it has answered before, as they were or altered.
 func (m *machine) forge(until time.Duration) {
 	if m.Now >= until {
 		return
 	}
-	m.After(m.Between(0, 3*time.Second)>>m.IntN(4), func() { m.forge(until) })
-	for _, to := range m.machines {
-		packet := peers.Packet{
-			IsAnswer: m.Chance(2),
-			From:     peers.IDOf(m.name),
-			To:       peers.IDOf(to.name),
-			Nonce:    m.Uint64(),
-		}
-		if report := m.lease.report; report != nil {
-			copy(packet.Latest[:], report.Mark)
-		}
-		if len(to.overheard) > 0 && m.Chance(2) {
-			packet = to.overheard[m.IntN(len(to.overheard))]
-		}
-		if to != m && to.isUp() {
-			to.receive(m, packet)
-		}
+	m.After(m.Between(0, time.Second), func() { m.forge(until) })
+	if len(m.overheard) == 0 || len(m.inbox) > 0 {
+		return
+	}
+	old := m.overheard[m.IntN(len(m.overheard))]
+	// A witness forgets a peer that leaves its cell. If the peer returns, one of its old packets may pass for new.
+	if old.cell != m.knownCell.Version || m.Chance(2) {
+		old.Sequence += 1000
+	}
+	before := m.answers
+	if m.receive(m.tamperWithForgery(old.Packet)); m.answers > before {
+		m.Fail(ForgeryIgnored, "%s answered", m.name)
 	}
 }

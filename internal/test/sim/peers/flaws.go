@@ -15,9 +15,11 @@ const (
 	pathAssumed    = "silence counts on a path that never answered"
 	pauseUnnoticed = "an observer's own pause counts as its peers' silence"
 	marksIgnored   = "a report counts whatever the node has written since"
+	ageIgnored     = "a node's last write counts as older than it is"
 	neverSpeaksUp  = "a witness does not say that it has lost its peers"
 	silenceDoubled = "silence is overstated"
 	longestCounts  = "the longest silence counts, and not the shortest"
+	forgeryPasses  = "a forged packet passes for the next genuine one"
 	noSettling     = "a node is lost as soon as it is reported"
 	noMilestones   = "a lasting silence is not reported again"
 	neverRetracts  = "a peer that has returned stays unheard"
@@ -29,13 +31,15 @@ const (
 func Flaws() []sim.Flaw {
 	return []sim.Flaw{
 		{Name: kernelIgnored, Rule: KernelIsLife},
-		{Name: pathAssumed, Rule: KernelIsLife, Hint: 953},
-		{Name: pauseUnnoticed, Rule: KernelIsLife},
-		{Name: marksIgnored, Rule: WriteVoids},
+		{Name: pathAssumed, Rule: KernelIsLife},
+		{Name: pauseUnnoticed, Rule: KernelIsLife, Hint: 32},
+		{Name: marksIgnored, Rule: WriterIsAlive, Hint: 60},
+		{Name: ageIgnored, Rule: WriteVoids},
 		{Name: neverSpeaksUp, Rule: WriterIsAlive},
 		{Name: silenceDoubled, Rule: MildIsHarmless},
 		{Name: longestCounts, Rule: NoneHearsIt},
-		{Name: noSettling, Rule: WholeFaultSeen, Hint: 61},
+		{Name: forgeryPasses, Rule: ForgeryIgnored},
+		{Name: noSettling, Rule: WholeFaultSeen, Hint: 36},
 		{Name: noMilestones, Rule: FoundInTime},
 		{Name: neverRetracts, Rule: AllWellAgain},
 	}
@@ -48,7 +52,7 @@ func (m *machine) tamperWithEvent(event peers.Event) peers.Event {
 			return peers.Tick{}
 		}
 	case peers.Received:
-		if m.Flaw() == neverRetracts && m.byAddress[e.From.Addr()].stops > 0 {
+		if m.Flaw() == neverRetracts && m.byID[e.Packet.From].stops > 0 {
 			return peers.Tick{}
 		}
 	case peers.Assigned:
@@ -70,6 +74,17 @@ func (m *machine) tamperWithCell(cell peers.Cell) peers.Cell {
 		}
 	}
 	return cell
+}
+
+func (m *machine) tamperWithForgery(packet peers.Packet) peers.Packet {
+	if from := m.byID[packet.From]; m.Flaw() == forgeryPasses && from.observer != nil {
+		for _, action := range from.observer.Step(peers.Tick{}, from.observer.Wake()) {
+			if send, is := action.(peers.Send); is && send.To == m.witnessAddress() {
+				return send.Packet
+			}
+		}
+	}
+	return packet
 }
 
 // tamperWithClock returns the time to tell the observer.
@@ -108,7 +123,7 @@ func (m *machine) tamperWithAction(action peers.Action) peers.Action {
 
 // tamperWithTestimony returns what the controller is told when it judges the machine.
 func (w *world) tamperWithTestimony(judged *machine) func(node string) peers.Testimony {
-	if !slices.Contains([]string{marksIgnored, silenceDoubled, longestCounts, noSettling}, w.Flaw()) {
+	if !slices.Contains([]string{marksIgnored, silenceDoubled, longestCounts, noSettling, ageIgnored}, w.Flaw()) {
 		return w.testimonyOf
 	}
 	return func(node string) peers.Testimony {
@@ -129,8 +144,8 @@ func (w *world) tamperWithTestimony(judged *machine) func(node string) peers.Tes
 			}
 			report.Peers = append(report.Peers, s)
 		}
-		if w.Flaw() == noSettling {
-			t.Age += time.Second
+		if w.Flaw() == noSettling || w.Flaw() != marksIgnored && node == judged.name {
+			t.Age += time.Minute
 		}
 		return t
 	}

@@ -11,15 +11,19 @@ import (
 	"github.com/tenure/tenure/internal/fencing/peers"
 )
 
-// writeTimeout is when a witness gives a write up. The write may land later.
-const writeTimeout = time.Second
+const (
+	// writeTimeout is when a witness gives a write up. The write may land later.
+	writeTimeout   = time.Second
+	longestLatency = 1500 * time.Millisecond
+)
 
 // machine is one node, with its witness and its Lease. Each fault lasts until the time in its field.
 type machine struct {
 	*world
 	name, rack string
-	id         peers.NodeID
-	address    netip.Addr
+	// key is the one that the controller has read on its Lease.
+	key     peers.Key
+	address netip.Addr
 	// cell is as the controller has it, and knownCell as the witness does.
 	cell, knownCell peers.Cell
 	lease           lease
@@ -34,16 +38,24 @@ type machine struct {
 	lost  time.Duration
 	// writeCount orders the writes, as the Lease's compare-and-swap does.
 	writeCount int
-	overheard  []peers.Packet
+	// answers counts the pings that it has answered, and overheard has some of those, for a forger to use.
+	answers   int
+	overheard []overheard
 
 	// While a machine is down, it is off or frozen whole. While its witness is paused, its kernel answers.
 	downUntil, pausedUntil time.Duration
 	// deafUntil has the machines whose packets do not reach this one.
-	deafUntil                 map[*machine]time.Duration
-	kubeletBlockedUntil       time.Duration
-	apiCutUntil, apiSlowUntil time.Duration
+	deafUntil                      map[*machine]time.Duration
+	slowUntil, kubeletBlockedUntil time.Duration
+	apiCutUntil, apiSlowUntil      time.Duration
 	// writeLag is added to every request to the API server.
 	writeLag time.Duration
+}
+
+// overheard is a ping, with the version of the cell under which it was answered.
+type overheard struct {
+	peers.Packet
+	cell string
 }
 
 type lease struct {
@@ -101,10 +113,6 @@ func (m *machine) drain() {
 	for m.observer != nil && len(m.inbox) > 0 && m.isUp() && m.Now >= m.pausedUntil {
 		event := m.inbox[0]
 		m.inbox = m.inbox[1:]
-		if received, is := event.(peers.Received); is && received.Packet.To == m.id &&
-			received.Packet.From == m.byAddress[received.From.Addr()].id {
-			m.heard[m.byAddress[received.From.Addr()]] = m.Now
-		}
 		for _, action := range m.observer.Step(m.tamperWithEvent(event), m.tamperWithClock()) {
 			m.perform(action)
 		}
@@ -130,7 +138,11 @@ func (m *machine) perform(action peers.Action) {
 	switch action := m.tamperWithAction(action).(type) {
 	case peers.Send:
 		to := m.byAddress[action.To.Addr()]
-		m.carry(to, func() { to.receive(m, action.Packet) })
+		if action.Packet.IsAnswer {
+			m.heard[to] = m.Now
+			m.answers++
+		}
+		m.carry(to, func() { to.receive(action.Packet) })
 	case peers.Probe:
 		m.probe(action.Address)
 	case peers.Write:
@@ -148,17 +160,25 @@ func (m *machine) carry(to *machine, deliver func()) {
 			deliver()
 		}
 	}
-	if m.After(m.Between(100*time.Microsecond, 5*time.Millisecond), arrive); m.loss > 5 && m.Chance(10) {
+	if m.After(m.latency(to), arrive); m.loss > 5 && m.Chance(10) {
 		m.After(m.Between(0, time.Second), arrive)
 	}
 }
 
-func (m *machine) receive(from *machine, packet peers.Packet) {
-	if len(m.overheard) < 100 && m.Now < faultsEnd && m.Chance(20) {
-		m.overheard = append(m.overheard, packet)
+func (m *machine) latency(to *machine) time.Duration {
+	if m.Now < to.slowUntil {
+		return m.Between(0, longestLatency)
 	}
-	if m.observer != nil {
-		m.tell(peers.Received{From: from.witnessAddress(), Packet: packet})
+	return m.Between(100*time.Microsecond, 5*time.Millisecond)
+}
+
+func (m *machine) receive(packet peers.Packet) {
+	if m.observer == nil {
+		return
+	}
+	before := m.answers
+	if m.tell(peers.Received{Packet: packet}); m.answers > before && m.Now < faultsEnd {
+		m.overheard = append(m.overheard[max(0, len(m.overheard)-20):], overheard{packet, m.knownCell.Version})
 	}
 }
 
@@ -183,6 +203,7 @@ func (m *machine) write(w peers.Write) {
 			m.tell(peers.Written{OK: ok})
 		}
 	}
+	m.checkReport(w.Report)
 	m.store(&w.Report, w.Interval, func() { m.After(m.apiDelay(), func() { answer(true) }) })
 	m.After(writeTimeout, func() { answer(false) })
 }
@@ -192,12 +213,16 @@ func (m *machine) store(report *peers.Report, interval time.Duration, stored fun
 		return
 	}
 	m.writeCount++
-	count, sent, heard := m.writeCount, m.Now, maps.Clone(m.heard)
+	count, heard := m.writeCount, maps.Clone(m.heard)
 	m.After(m.apiDelay(), func() {
 		if count < m.lease.writeCount {
 			return
 		}
-		m.lease, m.lastWriteSent = lease{report, m.Now, interval, count, heard}, sent
+		m.lease = lease{report, m.Now, interval, count, heard}
+		if report != nil && peers.Key(report.Key) != m.key {
+			m.key = peers.Key(report.Key)
+			m.publish(m.cell.Members)
+		}
 		m.writes++
 		stored()
 		for _, member := range m.cell.Members {

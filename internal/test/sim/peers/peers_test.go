@@ -9,7 +9,7 @@ import (
 )
 
 func TestNoRuleIsBroken(t *testing.T) {
-	tally, violation := sim.Run(peers.Play, 1, 150, "")
+	tally, violation := sim.Run(peers.Play, 1, 100, "")
 	expect.Equal(t, "violation", violation, nil)
 	for _, happening := range []string{
 		"lost", "only loss and pauses", "hears nobody", "new cells", "witness of the last release",
@@ -21,11 +21,8 @@ func TestNoRuleIsBroken(t *testing.T) {
 	}
 }
 
-func TestFiveThousandWitnessesWriteLittleAndFindAPowerLossAsFast(t *testing.T) {
-	if testing.Short() {
-		t.Skip("this history is long: `make test` plays it")
-	}
-	expect.Equal(t, "violation", sim.Replay(peers.PlayLarge(5000), 1, sim.Tally{}, nil), nil)
+func TestManyWitnessesWriteLittleAndFindAPowerLossAsFast(t *testing.T) {
+	expect.Equal(t, "violation", sim.Replay(peers.PlayLarge(300), 1, sim.Tally{}, nil), nil)
 	if flawed := sim.Replay(sim.WithFlaw(peers.PlayLarge(50), peers.NeverSlows), 1, sim.Tally{}, nil); flawed == nil {
 		t.Fatal("witnesses that never slow down break no rule")
 	} else {

@@ -9,11 +9,12 @@ import (
 
 // The rules. They are judged from the faults that were inflicted, and never from an observer's own state.
 const (
-	KernelIsLife   = "a machine that its peers can reach is never lost"
-	WriterIsAlive  = "a node whose witness runs and can write its Lease is never lost for lostFor"
+	KernelIsLife   = "a machine whose kernel a peer can reach is never reported silent by it"
+	WriterIsAlive  = "a node whose witness runs and can write its Lease is never held silent for lostFor"
 	NoneHearsIt    = "a node is lost for no longer than each peer that reports on it had gone without its packets"
-	WriteVoids     = "a node is not lost on reports from before its last write"
-	MildIsHarmless = "packet loss and short pauses make no node lost for lostFor"
+	WriteVoids     = "a node is held silent for no longer than its Lease is"
+	MildIsHarmless = "packet loss and short pauses make no node silent for lostFor"
+	ForgeryIgnored = "a forged or replayed ping gets no answer"
 	WholeFaultSeen = "when a node is lost in a rack's failure, the rest of that rack is suspect already"
 	FoundInTime    = "a single fault gets its verdict in time"
 	AllWellAgain   = "once the faults have healed, no node is suspect and every peer is heard"
@@ -24,42 +25,54 @@ const (
 	// lostWithin is how soon a machine without power must be lost. Reading its outlet and moving its pods have the rest of
 	// two seconds.
 	lostWithin = 1400 * time.Millisecond
-	// speakUpTime is how long a witness may take to notice that its peers do not answer, and to say so.
-	speakUpTime = 1500 * time.Millisecond
+	// speakUpTime is how long a witness that runs again may take to hear from its peers, and to write.
+	speakUpTime = 500 * time.Millisecond
 )
 
 // truth is what the rules remember of a machine.
 type truth struct {
-	// wasHidden says that some peer has at some time been unable to reach its kernel.
-	wasHidden bool
 	// Until mutedUntil, its witness cannot write promptly.
-	mutedUntil    time.Duration
-	lastWriteSent time.Duration
-	stops         int
-	// heard has the time at which the witness last took a packet in each machine's name.
+	mutedUntil time.Duration
+	stops      int
+	// heard has the time at which the witness last answered each machine's ping.
 	heard map[*machine]time.Duration
 }
 
 func (m *machine) mute(until time.Duration) { m.mutedUntil = max(m.mutedUntil, until) }
 
+// checkReport judges a report as it is made. A probe that is lost by chance is no fault of the protocol.
+func (m *machine) checkReport(report peers.Report) {
+	for _, s := range report.Peers {
+		peer := m.byName[s.Node]
+		hiddenUntil := max(
+			m.downUntil,
+			peer.downUntil,
+			peer.deafUntil[m],
+			m.deafUntil[peer],
+			max(m.slowUntil, peer.slowUntil)+longestLatency,
+		)
+		if s.State == peers.Silent && !m.hadLoss && hiddenUntil < m.Now-s.Silence.Duration {
+			m.Fail(KernelIsLife, "%s reports %s", m.name, s.Node)
+		}
+	}
+}
+
 func (w *world) checkVerdict(m *machine) {
 	v := w.judge(m)
-	if !v.Lost {
-		return
+	silence := max(v.LostFor, v.WitnessSilence)
+	if v.Lost {
+		w.Note("lost", m.name, v.LostFor)
 	}
-	w.Note("lost", m.name, v.LostFor)
 	switch {
-	case !m.wasHidden && !w.hadHeavyLoss:
-		w.Fail(KernelIsLife, "%s is", m.name)
-	case w.mild && v.LostFor >= lostFor:
+	case w.mild && silence >= lostFor:
 		w.Fail(MildIsHarmless, "%s is", m.name)
-	case v.LostFor >= lostFor && w.Now > m.mutedUntil+speakUpTime:
+	case silence >= lostFor && w.Now > m.mutedUntil+speakUpTime:
 		w.Fail(WriterIsAlive, "%s is", m.name)
-	case v.LostFor > w.Now-m.lastWriteSent:
-		w.Fail(WriteVoids, "%s is lost for %v, and began a write %v ago", m.name, v.LostFor, w.Now-m.lastWriteSent)
+	case silence > w.Now-m.lease.written:
+		w.Fail(WriteVoids, "%s is silent for %v, and wrote %v ago", m.name, silence, w.Now-m.lease.written)
 	}
 	for _, member := range m.cell.Members {
-		if lease := w.byName[member.Node].lease; lease.reportsOn(m) && v.LostFor > w.Now-lease.heard[m] {
+		if lease := w.byName[member.Node].lease; v.Lost && lease.reportsOn(m) && v.LostFor > w.Now-lease.heard[m] {
 			w.Fail(
 				NoneHearsIt,
 				"%s is lost for %v, and %s heard it %v ago",

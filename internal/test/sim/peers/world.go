@@ -34,13 +34,14 @@ type world struct {
 	machines  []*machine
 	byName    map[string]*machine
 	byAddress map[netip.Addr]*machine
+	byID      map[peers.NodeID]*machine
 	groups    [][]string
 	versions  int
 	// slow says that the cluster counts as large.
 	slow bool
 	// loss is the share of packets, in hundredths, that the network loses everywhere.
-	loss         int
-	hadHeavyLoss bool
+	loss    int
+	hadLoss bool
 	// mild says that the only faults are that loss, and pauses of up to a second.
 	mild   bool
 	writes int
@@ -48,6 +49,7 @@ type world struct {
 
 func newWorld(h *sim.History, nodes, racks int, slow bool) *world {
 	w := &world{History: h, slow: slow, byName: map[string]*machine{}, byAddress: map[netip.Addr]*machine{}}
+	w.byID = map[peers.NodeID]*machine{}
 	for i := range nodes {
 		m := &machine{
 			world:     w,
@@ -56,7 +58,7 @@ func newWorld(h *sim.History, nodes, racks int, slow bool) *world {
 			deafUntil: map[*machine]time.Duration{},
 			address:   netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), //nolint:gosec // It fits.
 		}
-		m.id, m.heard = peers.IDOf(m.name), map[*machine]time.Duration{}
+		w.byID[peers.IDOf(m.name)], m.heard = m, map[*machine]time.Duration{}
 		w.machines, w.byName[m.name], w.byAddress[m.address] = append(w.machines, m), m, m
 		h.After(h.Between(0, peers.PingPeriod), m.startWitness)
 	}
@@ -75,7 +77,7 @@ func Play(h *sim.History) {
 		if w.mild {
 			w.loss = 5
 		}
-		w.hadHeavyLoss = w.loss > 5
+		w.hadLoss = w.loss > 0
 		w.inflict()
 	})
 	w.keepJudging()
@@ -126,21 +128,30 @@ func (w *world) regroup(without []*machine) {
 		if slices.EqualFunc(known, group, func(member peers.Member, name string) bool { return member.Node == name }) {
 			continue
 		}
-		w.versions++
-		cell := peers.Cell{Version: fmt.Sprint(w.versions)}
-		if w.slow {
-			cell.SlowInterval = slowInterval
-		}
+		var members []peers.Member
 		for _, name := range group {
-			m := w.byName[name]
-			cell.Members = append(cell.Members, peers.Member{
-				Node: name, Witness: m.witnessAddress(), Kubelet: netip.AddrPortFrom(m.address, 10250),
-				Milestones: []time.Duration{lostFor, witnessSilentFor},
-			})
+			members = append(members, peers.Member{Node: name})
 		}
-		for _, name := range group {
-			w.byName[name].assign(cell)
-		}
+		w.publish(members)
+	}
+}
+
+// publish makes a new version of the cell that has these nodes.
+func (w *world) publish(members []peers.Member) {
+	w.versions++
+	cell := peers.Cell{Version: fmt.Sprint(w.versions)}
+	if w.slow {
+		cell.SlowInterval = slowInterval
+	}
+	for _, member := range members {
+		m := w.byName[member.Node]
+		cell.Members = append(cell.Members, peers.Member{
+			Node: m.name, Witness: m.witnessAddress(), Kubelet: netip.AddrPortFrom(m.address, 10250), Key: m.key,
+			Milestones: []time.Duration{lostFor, witnessSilentFor},
+		})
+	}
+	for _, member := range members {
+		w.byName[member.Node].assign(cell)
 	}
 }
 
