@@ -199,7 +199,7 @@ func (c *cluster) advance() {
 	}
 	for _, member := range c.cell.Members {
 		n := c.nodes[member.Node]
-		if verdict := describe(peers.Judge(c.cell, n.name, c.testimonyOf)); verdict != n.verdict {
+		if verdict := c.describe(peers.Judge(c.cell, n.name, c.testimonyOf)); verdict != n.verdict {
 			n.verdict = verdict
 			c.printf("%s is%s", n.name, map[bool]string{true: " well", false: verdict}[verdict == ""])
 		}
@@ -215,12 +215,12 @@ func (c *cluster) testimonyOf(name string) peers.Testimony {
 	return peers.Testimony{Report: &n.lease.Report, Age: age, OnTime: age < 2*n.lease.Interval}
 }
 
-func describe(v peers.Verdict) (text string) {
+func (c *cluster) describe(v peers.Verdict) (text string) {
 	if v.Suspect {
 		text += " suspect"
 	}
 	if v.Settling > 0 {
-		text += " settling"
+		text += fmt.Sprint(" settling-until=", c.now.Add(v.Settling).Sub(epoch))
 	}
 	if v.Lost {
 		var by []string
@@ -249,6 +249,9 @@ func (n *node) tell(event peers.Event) {
 	for _, event := range events {
 		for _, action := range n.observer.Step(event, n.now.Add(-n.lost)) {
 			n.perform(action)
+		}
+		if n.observer.Wake() <= n.now.Add(-n.lost) {
+			n.t.Fatalf("%s would be woken again at once, for ever", n.name)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -122,4 +123,31 @@ func TestDamagedCellsAreMended(t *testing.T) {
 	domains := map[string]string{"a": "", "b": "", "c": "", "d": ""}
 	groups := cells.Regroup([][]string{{"a", "a", "b", "c", "gone"}, {"a", "b", "d"}, {}}, domains)
 	expect.Equal(t, "cells", groups, [][]string{{"a", "b", "c", "d"}})
+}
+
+func TestANewNodeJoinsTheCellThatSuitsItBest(t *testing.T) {
+	// A node's first letter is its rack.
+	regroup := func(previous, nodes string) string {
+		var groups [][]string
+		for cell := range strings.SplitSeq(previous, ",") {
+			groups = append(groups, strings.Fields(cell))
+		}
+		domains := map[string]string{}
+		for _, node := range append(slices.Concat(groups...), strings.Fields(nodes)...) {
+			domains[node] = node[:1]
+		}
+		return fmt.Sprint(cells.Regroup(groups, domains))
+	}
+	for _, c := range []struct{ what, previous, nodes, want string }{
+		{"the smallest", "a1 b1 c1 d1, a2 b2 c2", "e1", "[[a1 b1 c1 d1] [a2 b2 c2 e1]]"},
+		{"the first of equals", "a1 b1 c1, a2 b2 c2", "e1", "[[a1 b1 c1 e1] [a2 b2 c2]]"},
+		{"one that its rack would not crowd", "a1 a2 b1 c1, b2 c2 d1 e1 f1", "a3", "[[a1 a2 b1 c1] [a3 b2 c2 d1 e1 f1]]"},
+		{"one that it relieves", "a1 a2 a3, a4 a5 a6 a7 a8", "b1", "[[a1 a2 a3] [a4 a5 a6 a7 a8 b1]]"},
+		{"seven fit", "a1 b1 c1 d1 e1 f1", "g1", "[[a1 b1 c1 d1 e1 f1 g1]]"},
+		{"eight are split", "a1 b1 c1 d1 e1 f1 g1", "h1", "[[a1 c1 e1 g1] [b1 d1 f1 h1]]"},
+		{"three make a cell of their own", "a1 b1 c1", "a2 b2 c2", "[[a1 b1 c1] [a2 b2 c2]]"},
+		{"a stored cell of eight is too large", "a1 b1 c1 d1 e1 f1 g1 h1", "", "[[a1 c1 e1 g1] [b1 d1 f1 h1]]"},
+	} {
+		expect.Equal(t, c.what, regroup(c.previous, c.nodes), c.want)
+	}
 }
