@@ -3,6 +3,7 @@ package examples_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -167,6 +168,10 @@ func TestARedisReplicaWithoutTheDataDoesNotLead(t *testing.T) {
 	s.Pods[(primary+2)%len(s.Pods)].Kill()
 	expect.Check(t, s.Servers[primary].Signal(t.Context(), syscall.SIGKILL))
 	expect.Must(s.Pods[primary].Wait(labtest.Context(t)))(t)
+
+	labtest.Eventually(t, "every server has gone", func() bool {
+		return !slices.ContainsFunc(s.Servers, func(server redisfleet.Server) bool { return server.Info("role") != "" })
+	})
 
 	// The Lease is free, and the only replica that runs has a new volume.
 	data := filepath.Join(empty.Volumes, "data")

@@ -101,7 +101,7 @@ func TestAJobThatWillNotWaitStillTakesAFreeOrAbandonedLease(t *testing.T) {
 		RetryPeriod:   time.Minute,
 	}
 	for _, abandoned := range []bool{true, false} {
-		job := s.run("echo the job ran", "--once", "--wait=0", "--foreign-silence-wait=3s")
+		job := s.run("echo the job ran", "--once", "--wait=0", "--foreign-silence-wait=15s")
 		job.exitsWith(0)
 		job.says("the job ran")
 		expect.Equal(t, "it says that it waits on", strings.Contains(job.Output(), "looks abandoned"), abandoned)
@@ -114,6 +114,11 @@ func TestAJobThatWillNotWaitStillTakesALeaseWhoseDeadHolderWasBlanked(t *testing
 	s.awaitSpell(1)
 	crashed.Kill()
 	s.Edit(fleet.Lease, func(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = nil })
+	s.timings = fleet.Timings{
+		LeaseDuration: 50 * time.Second,
+		RenewDeadline: 12 * time.Second,
+		RetryPeriod:   time.Second,
+	}
 	s.run("exit 5", "--once", "--wait=0").exitsWith(5)
 }
 

@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -13,9 +14,12 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/tenure/tenure/internal/test/expect"
 	"github.com/tenure/tenure/internal/test/lab/fleet"
 	"github.com/tenure/tenure/internal/test/lab/labtest"
+	"github.com/tenure/tenure/internal/test/lab/relay"
 )
 
 const (
@@ -122,7 +126,10 @@ func TestADemotedProgramHasNoDeadline(t *testing.T) {
 	s := newExpiringStage(t)
 	old := s.run(warmWorker, commands(promote, demote)...)
 	s.awaitSpell(1)
-	s.standBy(warmWorker, commands(promote, demote)...)
+	// Only its open watch still works, so it cannot lead again.
+	old.network.Intercept(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		relay.Refuse(w, apierrors.NewServiceUnavailable("the server is out of reach"))
+	})
 	s.AskForHandoff(fleet.Lease)
 	old.says("Demoted the program")
 	old.pause()

@@ -21,8 +21,8 @@ var (
 	ErrTermEnded = errors.New("the term ended before the program did, so its work may be incomplete")
 )
 
-// lastLookTimeout bounds the read of the Lease when --wait is up, and also the claim of a Lease that is vacant then.
-const lastLookTimeout = 2 * time.Second
+// requestTime is what is allowed for the read of the Lease when --wait is up, and again for the claim that may follow.
+func (w *Wrapper) requestTime() time.Duration { return w.Election.RenewDeadline / 2 }
 
 // competeOnce returns nil only if the program ran to its end, and succeeded, inside one term.
 func (w *Wrapper) competeOnce(
@@ -106,13 +106,13 @@ func (w *Wrapper) lastLook(ctx context.Context) (holder string, extra time.Durat
 		return "", 0, err
 	}
 	defer client.Reconnect()
-	ctx, cancel := context.WithTimeout(ctx, lastLookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, w.requestTime())
 	defer cancel()
 	c := w.Election
 	lease, err := client.Get(ctx, c.Namespace, c.Name)
 	switch {
 	case leaseclient.IsLeaseMissing(err):
-		return "", lastLookTimeout, nil
+		return "", w.requestTime(), nil
 	case err != nil:
 		return "", 0, leaseclient.Explain(err, "get", c.Namespace, c.Name)
 	}
@@ -126,9 +126,9 @@ func (w *Wrapper) lastLook(ctx context.Context) (holder string, extra time.Durat
 		w.log("The Lease looks abandoned, so this replica waits beyond --wait until it may take it", "holder", holder)
 		silence := cmp.Or(c.ForeignSilenceWait, c.RetryPeriod+2*c.RenewDeadline)
 		longest := max(silence, c.LeaseDuration, leasekind.Duration(lease), last.Duration())
-		return holder, longest + w.grace() + lastLookTimeout, nil
+		return holder, longest + w.grace() + w.requestTime(), nil
 	case holder == "":
-		return "", cmp.Or(c.ForeignReleaseWait, c.RetryPeriod) + lastLookTimeout, nil
+		return "", cmp.Or(c.ForeignReleaseWait, c.RetryPeriod) + w.requestTime(), nil
 	default:
 		return holder, 0, nil
 	}

@@ -94,3 +94,8 @@ func FuzzReadReport(f *testing.F) {
 		expect.Equal(t, "b is lost", verdict.Lost || verdict.WitnessSilence != 0, false)
 	})
 }
+
+func TestANodeInNoCellHasNoVerdict(t *testing.T) {
+	verdict := peers.Judge(peers.Cell{}, "a", func(string) peers.Testimony { return peers.Testimony{Age: time.Hour} })
+	expect.Equal(t, "the verdict", verdict, peers.Verdict{})
+}

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"regexp"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -31,9 +32,15 @@ const (
 // Server is the address of one Redis server.
 type Server struct{ netip.AddrPort }
 
+// Each set of servers gets the next network. The random part keeps the sets of different processes apart.
+var (
+	processNetwork = rand.N[byte](250) + 1
+	networks       atomic.Uint32
+)
+
 // newServers gives each server a loopback address of its own, so that all have the usual port, as pods do.
 func newServers() (servers []Server) {
-	network := [4]byte{127, rand.N[byte](250) + 1, rand.N[byte](250)}
+	network := [4]byte{127, processNetwork, byte(networks.Add(1) % 256)}
 	for i := range byte(replicas) {
 		network[3] = i + 10
 		servers = append(servers, Server{netip.AddrPortFrom(netip.AddrFrom4(network), port)})

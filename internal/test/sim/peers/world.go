@@ -56,7 +56,7 @@ func newWorld(h *sim.History, nodes, racks int, slow bool) *world {
 			name:      fmt.Sprint("node", i),
 			rack:      fmt.Sprint("rack", i%racks),
 			deafUntil: map[*machine]time.Duration{},
-			address:   netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), //nolint:gosec // It fits.
+			address:   netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}),
 		}
 		w.byID[peers.IDOf(m.name)], m.heard = m, map[*machine]time.Duration{}
 		w.machines, w.byName[m.name], w.byAddress[m.address] = append(w.machines, m), m, m
