@@ -116,7 +116,7 @@ func (c Config) resolve() (candidate.Config, error) {
 		RenewDeadline: cmp.Or(c.RenewDeadline, candidate.DefaultRenewDeadline),
 		RetryPeriod:   cmp.Or(c.RetryPeriod, candidate.DefaultRetryPeriod),
 	}
-	r.DrainTimeout = cmp.Or(c.DrainTimeout, 4*r.LeaseDuration)
+	r.DrainTimeout = cmp.Or(c.DrainTimeout, candidate.DefaultDrainTimeout(r.LeaseDuration))
 	r.ForeignReleaseWait = cmp.Or(c.ForeignReleaseWait, r.RetryPeriod)
 	r.ForeignSilenceWait = cmp.Or(c.ForeignSilenceWait,
 		max(r.LeaseDuration, r.RetryPeriod+2*r.RenewDeadline)+candidate.Margin(r.LeaseDuration, r.RenewDeadline))

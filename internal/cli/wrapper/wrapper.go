@@ -158,7 +158,7 @@ func (w *Wrapper) killAt(term *election.Term) func() time.Time {
 func (w *Wrapper) grace() time.Duration { return w.Election.LeaseDuration - w.Election.RenewDeadline }
 
 func (w *Wrapper) drainTimeout() time.Duration {
-	return cmp.Or(w.Election.DrainTimeout, 4*w.Election.LeaseDuration)
+	return cmp.Or(w.Election.DrainTimeout, candidate.DefaultDrainTimeout(w.Election.LeaseDuration))
 }
 
 func exitResult(exit supervise.Exit, err error) error {

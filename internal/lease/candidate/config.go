@@ -9,6 +9,9 @@ const (
 	DefaultRetryPeriod   = 2 * time.Second
 )
 
+// DefaultDrainTimeout is how long work may take to step down, unless it is configured.
+func DefaultDrainTimeout(leaseDuration time.Duration) time.Duration { return 4 * leaseDuration }
+
 // Config is a validated election configuration with every default filled in.
 type Config struct {
 	Namespace, Name string

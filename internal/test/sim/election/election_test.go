@@ -7,19 +7,27 @@ import (
 	"github.com/tenure/tenure/internal/test/expect"
 	"github.com/tenure/tenure/internal/test/sim"
 	"github.com/tenure/tenure/internal/test/sim/election"
+	"github.com/tenure/tenure/internal/test/sim/simtest"
 )
 
 func TestNoRuleIsBroken(t *testing.T) {
 	tally, violation := sim.Run(election.Play, 1, 1500, "")
 	expect.Equal(t, "violation", violation, nil)
-	for _, happening := range []string{
-		"term", "overrun", "deletion", "pause", "copy", "mixed durations", "release", "strategy", "release of a dead term",
-		"handoff to a successor", "unfit", "unfit as it claims", "renewal at once",
-	} {
-		if tally[happening] == 0 {
-			t.Errorf("no history had: %s", happening)
-		}
-	}
+	simtest.RequireHappenings(t, tally, []string{
+		"term",
+		"overrun",
+		"deletion",
+		"pause",
+		"copy",
+		"mixed durations",
+		"release",
+		"strategy",
+		"release of a dead term",
+		"handoff to a successor",
+		"unfit",
+		"unfit as it claims",
+		"renewal at once",
+	})
 }
 
 func TestASeedReplaysItsHistory(t *testing.T) {
@@ -40,15 +48,5 @@ func TestACopyOfATwinsLastWriteNeedsNoWarning(t *testing.T) {
 }
 
 func TestEveryFlawIsCaught(t *testing.T) {
-	for _, flaw := range election.Flaws() {
-		t.Run(flaw.Name, func(t *testing.T) {
-			violation := sim.Catch(election.Play, flaw, 100_000)
-			if violation == nil {
-				t.Fatalf("no history breaks the rule %q", flaw.Rule)
-			}
-			t.Log(violation)
-			// The flaw must be the cause.
-			expect.Equal(t, "without the flaw", sim.Replay(election.Play, violation.Seed, sim.Tally{}, nil), nil)
-		})
-	}
+	simtest.RequireFlawsCaught(t, election.Play, election.Flaws(), 100_000)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/test/expect"
 	"github.com/tenure/tenure/internal/test/sim"
 	"github.com/tenure/tenure/internal/test/sim/fencing"
+	"github.com/tenure/tenure/internal/test/sim/simtest"
 )
 
 // happenings must all occur, or the histories would prove less than they seem to.
@@ -47,11 +48,7 @@ func TestNoRuleIsBroken(t *testing.T) {
 	if violation != nil {
 		t.Fatalf("%v\nReplay it with: go run ./internal/test/cmd/sim -seed %d fencing", violation, violation.Seed)
 	}
-	for _, happening := range happenings {
-		if tally[happening] == 0 {
-			t.Errorf("no history had: %s", happening)
-		}
-	}
+	simtest.RequireHappenings(t, tally, happenings)
 }
 
 func TestASeedReplaysItsHistory(t *testing.T) {
@@ -68,19 +65,7 @@ func TestASeedReplaysItsHistory(t *testing.T) {
 }
 
 func TestEveryFlawIsCaught(t *testing.T) {
-	for _, flaw := range fencing.Flaws() {
-		t.Run(flaw.Name, func(t *testing.T) {
-			violation := sim.Catch(fencing.Play, flaw, 10_000)
-			if violation == nil {
-				t.Fatalf("no history breaks the rule %q", flaw.Rule)
-			}
-			if violation.Seed != flaw.Hint {
-				t.Logf("to save time, change its hint to %d", violation.Seed)
-			}
-			// The flaw must be the cause.
-			expect.Equal(t, "without the flaw", sim.Replay(fencing.Play, violation.Seed, sim.Tally{}, nil), nil)
-		})
-	}
+	simtest.RequireFlawsCaught(t, fencing.Play, fencing.Flaws(), 10_000)
 }
 
 // These histories are too rare for TestNoRuleIsBroken to meet them.

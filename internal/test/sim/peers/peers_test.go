@@ -6,19 +6,16 @@ import (
 	"github.com/tenure/tenure/internal/test/expect"
 	"github.com/tenure/tenure/internal/test/sim"
 	"github.com/tenure/tenure/internal/test/sim/peers"
+	"github.com/tenure/tenure/internal/test/sim/simtest"
 )
 
 func TestNoRuleIsBroken(t *testing.T) {
 	tally, violation := sim.Run(peers.Play, 1, 100, "")
 	expect.Equal(t, "violation", violation, nil)
-	for _, happening := range []string{
+	simtest.RequireHappenings(t, tally, []string{
 		"lost", "only loss and pauses", "hears nobody", "new cells", "witness of the last release",
 		"forged and replayed packets", "last fault: a rack's failure", "last fault: a hang",
-	} {
-		if tally[happening] == 0 {
-			t.Errorf("no history had: %s", happening)
-		}
-	}
+	})
 }
 
 func TestManyWitnessesWriteLittleAndFindAPowerLossAsFast(t *testing.T) {
@@ -31,14 +28,5 @@ func TestManyWitnessesWriteLittleAndFindAPowerLossAsFast(t *testing.T) {
 }
 
 func TestEveryFlawIsCaught(t *testing.T) {
-	for _, flaw := range peers.Flaws() {
-		t.Run(flaw.Name, func(t *testing.T) {
-			violation := sim.Catch(peers.Play, flaw, 1000)
-			if violation == nil {
-				t.Fatalf("no history breaks the rule %q", flaw.Rule)
-			}
-			t.Log(violation)
-			expect.Equal(t, "without the flaw", sim.Replay(peers.Play, violation.Seed, sim.Tally{}, nil), nil)
-		})
-	}
+	simtest.RequireFlawsCaught(t, peers.Play, peers.Flaws(), 1000)
 }
