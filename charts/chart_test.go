@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -86,6 +87,14 @@ func TestEveryOptionRendersIntoWhatTheServerAccepts(t *testing.T) {
 		[]corev1.DNSPolicy{pod.Spec.DNSPolicy, witness.Spec.Template.Spec.DNSPolicy},
 		[]corev1.DNSPolicy{corev1.DNSClusterFirst, corev1.DNSClusterFirstWithHostNet},
 	)
+
+	expect.Contains(t, strings.Join(witness.Spec.Template.Spec.Containers[0].Args, " "), "--peer-bind-address=[$(POD_IP)]:7500")
+	var network networkingv1.NetworkPolicy
+	expect.Check(t, c.Get(ctx, client.ObjectKeyFromObject(&witness), &network))
+	ingress := network.Spec.Ingress[0]
+	expect.Equal(t, "who may reach a witness, and where",
+		[]any{ingress.From[0].PodSelector, *ingress.Ports[0].Protocol, ingress.Ports[0].Port.IntValue()},
+		[]any{witness.Spec.Selector, corev1.ProtocolUDP, 7500})
 
 	var agents, dashboard corev1.ConfigMap
 	get("tenure-agents", &agents)

@@ -766,6 +766,14 @@ spec:
                     - message: must be a duration of at least 1s, such as 60s
                       rule: duration(self) >= duration('1s')
                 type: object
+              lostFor:
+                description: |-
+                  LostFor, if it is set, is how long a node must be lost to its peers before it is fenced. A node is lost when neither
+                  its witness nor its kernel answers them, and it sends no heartbeat. A node that only stalls for this long is reset.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 2s to 1h
+                  rule: duration(self) >= duration('2s') && duration(self) <= duration('1h')
               maxConcurrent:
                 default: 1
                 description: MaxConcurrent is how many fences may be switching or
@@ -849,6 +857,15 @@ spec:
                   rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
                     has(e.values) && size(e.values) > 0 ? e.operator in [''In'', ''NotIn'']
                     : e.operator in [''Exists'', ''DoesNotExist''])'
+              onCutOff:
+                default: Fence
+                description: |-
+                  OnCutOff says what happens to a node that its peers still hear, and the API server does not. It is fenced like a dead
+                  node, or it is spared for as long as they hear it.
+                enum:
+                - Fence
+                - Spare
+                type: string
               onlyStateful:
                 description: OnlyStateful spares nodes with no StatefulSet pod and
                   no attached volume.
@@ -1046,6 +1063,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              cutOff:
+                description: CutOff names the selected nodes that their peers hear,
+                  and the API server does not.
+                items:
+                  type: string
+                type: array
+              lost:
+                description: Lost names the selected nodes that their peers have lost,
+                  and that have not been heard since.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: ObservedGeneration is the generation of the spec that
                   this status describes.
@@ -1082,6 +1111,13 @@ spec:
                 items:
                   type: string
                 type: array
+              withoutPeers:
+                additionalProperties:
+                  type: string
+                description: |-
+                  WithoutPeers gives the reason for each selected node that has a witness, and whose peers could not report its death,
+                  for up to 500 nodes. Such a node is fenced by its heartbeats alone.
+                type: object
               withoutWitness:
                 description: WithoutWitness names the selected nodes that have no
                   witness. If one hangs, it is fenced only after silentFor.
@@ -1818,14 +1854,14 @@ rules:
 
 ---
 # Source: tenure/templates/controller-rbac.yaml
-# For the Leases of nodes that were deleted.
+# The controller puts each witness's cell on its Lease, and deletes the Leases of nodes that are gone.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: tenure
   namespace: "tenure-witness"
 rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [patch, delete]}
 
 ---
 # Source: tenure/templates/oncall.yaml
@@ -1927,10 +1963,15 @@ spec:
           image: "tenure:0.1.0"
           imagePullPolicy: IfNotPresent
           command: [/tenure, witness]
-          args: [--node=$(NODE_NAME), --namespace=tenure-witness]
+          args:
+            - --node=$(NODE_NAME)
+            - --namespace=tenure-witness
+            - --peer-bind-address=[$(POD_IP)]:7411
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           resources: {"requests":{"cpu":"10m","memory":"48Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
@@ -2261,6 +2302,12 @@ spec:
         request.name in request.userInfo.extra['authentication.kubernetes.io/node-name']
       reason: Forbidden
       message: a witness may write only the Lease that is named after the node in its pod's token
+    - expression: >-
+        request.operation == 'DELETE' ||
+        object.metadata.?annotations[?'tenure.dev/cell'].orValue('') ==
+        (oldObject == null ? '' : oldObject.metadata.?annotations[?'tenure.dev/cell'].orValue(''))
+      reason: Forbidden
+      message: only the controller may choose a witness's cell
 
 ---
 # Source: tenure/templates/evacuation.yaml

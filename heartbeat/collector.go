@@ -104,7 +104,7 @@ func (c *Collector) Run(ctx context.Context) error {
 		for _, lease := range expired {
 			if err := c.remove(ctx, lease); err == nil {
 				log.Info("Removed an expired heartbeat", "lease", lease.Namespace+"/"+lease.Name)
-			} else if !lostRace(err) && ctx.Err() == nil {
+			} else if !leaseclient.LostRace(err) && ctx.Err() == nil {
 				failures.Log(log, "delete", leaseclient.Explain(err, "delete", lease.Namespace, lease.Name))
 			}
 		}

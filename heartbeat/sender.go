@@ -11,22 +11,18 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tenure/tenure/internal/clock"
+	"github.com/tenure/tenure/internal/lease/beat"
 	"github.com/tenure/tenure/internal/lease/leaseclient"
 	"github.com/tenure/tenure/internal/lease/leaseconfig"
 	"github.com/tenure/tenure/internal/lease/serial"
 )
 
 // ErrReplaced is what [Sender.Run] returns when another process has taken the Lease over.
-var ErrReplaced = errors.New("another process has taken over the Lease")
+var ErrReplaced = beat.ErrReplaced
 
 var errRunning = errors.New("it is already running: call Run once at a time")
 
-const (
-	repeatedFailures = 3
-	longestBackoff   = 7 * time.Second
-	// leaveTimeout bounds how long an unreachable API server can hold up a program's exit.
-	leaveTimeout = 5 * time.Second
-)
+const longestBackoff = 7 * time.Second
 
 // Sender keeps one heartbeat. It needs get, create and update on its Lease, and delete unless
 // KeepOnExit is set.
@@ -64,12 +60,15 @@ func (s *Sender) Run(ctx context.Context) error {
 
 	log := leaseconfig.Logger(ctx, s.config.Logger).WithValues("lease", s.config.Namespace+"/"+s.config.Name)
 	ctx = leaseclient.Quiet(ctx, log)
-	w := writer{SenderConfig: s.config, client: s.client}
+	w := beat.Writer{
+		Client: s.client, Namespace: s.config.Namespace, Name: s.config.Name, Identity: s.config.Identity,
+		Labels: s.config.Labels, Duration: s.config.Duration, Interval: s.config.Interval, Prepare: s.config.Prepare,
+	}
 	var failureLog leaseclient.FailureLog
 
 	for failures, first := 0, true; ctx.Err() == nil; {
-		err := w.beat(ctx, failures)
-		if errors.Is(err, ErrReplaced) || errors.Is(err, errElection) {
+		err := w.Beat(ctx, failures)
+		if beat.IsFinal(err) {
 			return s.withLeaseName(err)
 		}
 		pause := wait.Jitter(s.config.Interval, 0.1)
@@ -86,7 +85,7 @@ func (s *Sender) Run(ctx context.Context) error {
 			count := failures
 			s.reports.Go(func() {
 				failureLog.Log(log, "beat", err)
-				if count >= repeatedFailures && s.config.OnFailure != nil {
+				if count >= beat.RepeatedFailures && s.config.OnFailure != nil {
 					s.config.OnFailure(count, err)
 				}
 			})
@@ -97,9 +96,7 @@ func (s *Sender) Run(ctx context.Context) error {
 	if s.config.KeepOnExit {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
-	defer cancel()
-	return w.leave(ctx)
+	return w.Leave(ctx)
 }
 
 // backoff returns the wait before the next attempt. It honours Retry-After for at most one interval, so that time is

@@ -70,6 +70,16 @@ type FencePolicySpec struct {
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="must be a duration of at least 1s, such as 10s"
 	WitnessSilentFor *metav1.Duration `json:"witnessSilentFor,omitempty"`
 
+	// LostFor, if it is set, is how long a node must be lost to its peers before it is fenced. A node is lost when neither
+	// its witness nor its kernel answers them, and it sends no heartbeat. A node that only stalls for this long is reset.
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('2s') && duration(self) <= duration('1h')",message="must be a duration from 2s to 1h"
+	LostFor *metav1.Duration `json:"lostFor,omitempty"`
+
+	// OnCutOff says what happens to a node that its peers still hear, and the API server does not. It is fenced like a dead
+	// node, or it is spared for as long as they hear it.
+	// +kubebuilder:default=Fence
+	OnCutOff OnCutOff `json:"onCutOff,omitempty"`
+
 	// MaxUnhealthy is how many of the policy's nodes may be suspect. If more are, Tenure assumes a network fault and
 	// cuts no power. A percentage rounds up.
 	// +kubebuilder:default="20%"
@@ -134,6 +144,17 @@ type Mode string
 const (
 	ModeEnforce Mode = "Enforce"
 	ModeDryRun  Mode = "DryRun"
+)
+
+// OnCutOff is what becomes of a node that has lost only the API server.
+//
+// +kubebuilder:validation:Enum=Fence;Spare
+type OnCutOff string
+
+// The choices for a node that is cut off.
+const (
+	OnCutOffFence OnCutOff = "Fence"
+	OnCutOffSpare OnCutOff = "Spare"
 )
 
 // AfterRelease is what becomes of a fenced node.
@@ -255,6 +276,13 @@ type FencePolicyStatus struct {
 	Unprotected map[string]string `json:"unprotected,omitempty"`
 	// WithoutWitness names the selected nodes that have no witness. If one hangs, it is fenced only after silentFor.
 	WithoutWitness []string `json:"withoutWitness,omitempty"`
+	// WithoutPeers gives the reason for each selected node that has a witness, and whose peers could not report its death,
+	// for up to 500 nodes. Such a node is fenced by its heartbeats alone.
+	WithoutPeers map[string]string `json:"withoutPeers,omitempty"`
+	// Lost names the selected nodes that their peers have lost, and that have not been heard since.
+	Lost []string `json:"lost,omitempty"`
+	// CutOff names the selected nodes that their peers hear, and the API server does not.
+	CutOff []string `json:"cutOff,omitempty"`
 	// Warnings lists the steps of the policy that a fence would have to leave out, and why.
 	Warnings []string `json:"warnings,omitempty"`
 }

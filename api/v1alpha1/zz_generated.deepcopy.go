@@ -500,6 +500,11 @@ func (in *FencePolicySpec) DeepCopyInto(out *FencePolicySpec) {
 		*out = new(v1.Duration)
 		**out = **in
 	}
+	if in.LostFor != nil {
+		in, out := &in.LostFor, &out.LostFor
+		*out = new(v1.Duration)
+		**out = **in
+	}
 	if in.MaxUnhealthy != nil {
 		in, out := &in.MaxUnhealthy, &out.MaxUnhealthy
 		*out = new(intstr.IntOrString)
@@ -562,6 +567,23 @@ func (in *FencePolicyStatus) DeepCopyInto(out *FencePolicyStatus) {
 	}
 	if in.WithoutWitness != nil {
 		in, out := &in.WithoutWitness, &out.WithoutWitness
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.WithoutPeers != nil {
+		in, out := &in.WithoutPeers, &out.WithoutPeers
+		*out = make(map[string]string, len(*in))
+		for key, val := range *in {
+			(*out)[key] = val
+		}
+	}
+	if in.Lost != nil {
+		in, out := &in.Lost, &out.Lost
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.CutOff != nil {
+		in, out := &in.CutOff, &out.CutOff
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}

@@ -80,6 +80,12 @@ witness:
   affinity: {}
   podAnnotations: {}
   hostNetwork: false
+  # Witnesses ping each other on this UDP port, and probe the kubelets' port. Where either is blocked, fences are only slower.
+  peers:
+    enabled: true
+    port: 7411
+  # Lets only witnesses reach a witness. It also lets them reach each other where all else is denied. It limits no egress.
+  networkPolicy: false
   # A CPU limit would delay heartbeats.
   resources:
     requests: {cpu: 10m, memory: 48Mi}

@@ -18,6 +18,8 @@ controller:
         nodeSelectorTerms: [{matchExpressions: [{key: bmc-network, operator: Exists}]}]
 witness:
   hostNetwork: true
+  peers: {port: 7500}
+  networkPolicy: true
   podAnnotations: {example.com/scrape: "false"}
   affinity:
     nodeAffinity:

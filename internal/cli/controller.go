@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/tenure/tenure/election"
@@ -14,6 +15,16 @@ import (
 )
 
 var countOrShare = regexp.MustCompile(`^((100|[1-9]?\d)%|\d{1,6})$`)
+
+// shortenElection lets a standby fence the leader's own node sooner. A lost term costs the controller little, since it
+// leads again without a restart. Timings that a user has given keep the usual defaults beside them, with which they are
+// known to be valid.
+func shortenElection(flags *pflag.FlagSet, config *election.Config) {
+	given := func(field string) bool { return flags.Changed(electionFlagFor[field]) }
+	if !given("LeaseDuration") && !given("RenewDeadline") && !given("RetryPeriod") {
+		config.LeaseDuration, config.RenewDeadline, config.RetryPeriod = 6*time.Second, 4*time.Second, time.Second
+	}
+}
 
 func newController(cluster cluster) *cobra.Command {
 	options := controller.Options{
@@ -28,6 +39,9 @@ func newController(cluster cluster) *cobra.Command {
 
 Start several replicas. One leads, and the others watch the heartbeats too, so that a takeover loses no
 time. The controller keeps its Lease in its namespace, and reads the devices' Secrets from there.
+
+Its election has a lease duration of 6s, a renew deadline of 4s and a retry period of 1s. If you give any of
+those three flags, the other two have the defaults that are listed below.
 
 Rights: those of the chart's roles.`,
 		Example: `  # Outside a pod, on a machine that can reach the BMCs
@@ -49,6 +63,7 @@ Rights: those of the chart's roles.`,
 			if err != nil {
 				return err
 			}
+			shortenElection(command.Flags(), &options.Election)
 			options.Election.Namespace, options.MaxUnhealthy = namespace, intstr.Parse(maxUnhealthy)
 			return inTermsOfFlags(controller.Run(command.Context(), restConfig, options), electionFlagFor)
 		}),

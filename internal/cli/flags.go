@@ -3,7 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -65,3 +67,33 @@ func (a addressFlag) String() string {
 }
 
 func (addressFlag) Type() string { return "IP" }
+
+// bindAddressFlag is IP:PORT or :PORT, or 0 for none.
+type bindAddressFlag struct{ target *netip.AddrPort }
+
+func (b bindAddressFlag) Set(text string) error {
+	if text = strings.TrimSpace(text); text == "0" {
+		*b.target = netip.AddrPort{}
+		return nil
+	}
+	host, portText, splitErr := net.SplitHostPort(text)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	ip, ipErr := netip.ParseAddr(host)
+	if splitErr != nil || portErr != nil || port == 0 || ipErr != nil && host != "" {
+		return errors.New("give an IP address and a port, such as 10.1.2.3:7411, a port alone, such as :7411, or 0 for none")
+	}
+	*b.target = netip.AddrPortFrom(ip, uint16(port))
+	return nil
+}
+
+func (b bindAddressFlag) String() string {
+	switch {
+	case b.target.Port() == 0:
+		return "0"
+	case !b.target.Addr().IsValid():
+		return fmt.Sprint(":", b.target.Port())
+	}
+	return b.target.String()
+}
+
+func (bindAddressFlag) Type() string { return "address" }

@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/fencing/fence"
 	"github.com/tenure/tenure/internal/fencing/outlet"
 	"github.com/tenure/tenure/internal/fencing/pause"
+	"github.com/tenure/tenure/internal/fencing/tracker"
 	"github.com/tenure/tenure/internal/printable"
 )
 
@@ -26,10 +27,21 @@ type policyReconciler struct{ *term }
 
 // coverage is what a policy can do for its nodes at one moment.
 type coverage struct {
-	protected, withoutWitness []string
-	// unprotected and unisolable give the reason for each such node.
-	unprotected, unisolable map[string]string
-	held                    metav1.Condition
+	protected, withoutWitness, lost, cutOff []string
+	// These give the reason for each such node.
+	unprotected, unisolable, withoutPeers map[string]string
+	held                                  metav1.Condition
+}
+
+func (c *coverage) addPeers(node string, state tracker.PeerState) {
+	switch {
+	case state.Lost:
+		c.lost = append(c.lost, node)
+	case state.CutOff:
+		c.cutOff = append(c.cutOff, node)
+	case state.Obstacle != "" && len(c.withoutPeers) < mostUnprotected:
+		c.withoutPeers[node] = string(state.Obstacle)
+	}
 }
 
 func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time.Duration, _ error) {
@@ -57,6 +69,7 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 	next.Status = v1alpha1.FencePolicyStatus{
 		ObservedGeneration: stored.Generation, Conditions: next.Status.Conditions, ProtectedNodes: c.protected,
 		WithoutWitness: c.withoutWitness, Unprotected: map[string]string{}, Warnings: r.warnings(stored, c.unisolable),
+		WithoutPeers: c.withoutPeers, Lost: c.lost, CutOff: c.cutOff,
 	}
 	for range c.protected {
 		next.Status.Selected, next.Status.Protected = next.Status.Selected+1, next.Status.Protected+1
@@ -77,7 +90,7 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 // coverageOf needs the view's lock.
 func (r policyReconciler) coverageOf(policy string) coverage {
 	v, pauses := r.view, pause.InForce(r.view.pause, r.view.wallClock())
-	c := coverage{unprotected: map[string]string{}, unisolable: map[string]string{}}
+	c := coverage{unprotected: map[string]string{}, unisolable: map[string]string{}, withoutPeers: map[string]string{}}
 	for _, member := range v.tracker.SelectedBy(policy) {
 		node := member.Node.Name
 		facts := fence.Facts{
@@ -87,6 +100,7 @@ func (r policyReconciler) coverageOf(policy string) coverage {
 		if !member.HasWitness() {
 			c.withoutWitness = append(c.withoutWitness, node)
 		}
+		c.addPeers(node, v.tracker.PeerState(node))
 		facts.Wiring = r.outlets.wiring(member.Node, member.Policies)
 		for _, level := range append(facts.Levels, facts.Storage) {
 			for i, o := range level {

@@ -69,7 +69,11 @@ func requestFor(name string) reconcile.Request {
 
 func (q *queue) wake(name string) { q.requests.Add(requestFor(name)) }
 
-func (q *queue) wakeSoon(name string) { q.requests.AddAfter(requestFor(name), statusDelay) }
+func (q *queue) wakeSoon(name string) { q.wakeAfter(name, statusDelay) }
+
+func (q *queue) wakeAfter(name string, delay time.Duration) {
+	q.requests.AddAfter(requestFor(name), delay)
+}
 
 // Reconcile never returns an error. controller-runtime would log every repeat of it, and back off for minutes.
 func (q *queue) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

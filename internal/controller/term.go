@@ -39,7 +39,7 @@ type term struct {
 	tasks    tasks
 	failures failureLog
 	// The first two queues hold names of nodes, and the next two hold names of their own kind.
-	nodes, fences, devices, policies, history *queue
+	nodes, fences, devices, policies, history, cells *queue
 
 	// began and valid are set before anything is queued.
 	began clock.Instant
@@ -54,11 +54,12 @@ func newTerm(v *view, c clients, resolver *device.Resolver, jobs *agentjob.Runne
 	t.devices = newQueue("device", deviceReconciler{t}.reconcile)
 	t.policies = newQueue("policy", policyReconciler{t}.reconcile)
 	t.history = newQueue("history", historyReconciler{t}.reconcile)
+	t.cells = newQueue("cells", (&cellReconciler{term: t}).reconcile)
 	return t
 }
 
 func (t *term) queues() []*queue {
-	return []*queue{t.nodes, t.fences, t.devices, t.policies, t.history}
+	return []*queue{t.nodes, t.fences, t.devices, t.policies, t.history, t.cells}
 }
 
 func addTerm(mgr manager.Manager, v *view, recorder events.EventRecorder, resolver *device.Resolver, m *metrics) error {
@@ -124,6 +125,7 @@ func (t *term) begin(ctx context.Context, valid func() bool, records []v1alpha1.
 		t.wakeOpenRecords()
 		t.wakePolicies()
 		t.history.wake("")
+		t.cells.wakeAfter("", regroupDelay)
 	})
 }
 
@@ -156,6 +158,9 @@ func (t *term) wakeFor(news tracker.News) {
 	}
 	if news.Records {
 		t.history.wakeSoon("")
+	}
+	if news.Cells {
+		t.cells.wakeAfter("", regroupDelay)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/tenure/tenure/internal/fencing/tracker"
 	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/lease/leaseclient"
+	"github.com/tenure/tenure/internal/lease/leasekind"
 	"github.com/tenure/tenure/internal/lease/monitor"
 	"github.com/tenure/tenure/internal/lease/serial"
 	"github.com/tenure/tenure/internal/lease/silence"
@@ -51,6 +53,8 @@ type view struct {
 	// blindFor is the total time without sight, up to the moment in advanced.
 	blindFor time.Duration
 	advanced clock.Instant
+	// olderReplicaAt is when a replica that knows nothing of peers last wrote a probe, or zero.
+	olderReplicaAt clock.Instant
 	// term is nil while this replica does not lead.
 	term *term
 }
@@ -88,6 +92,10 @@ func (v *view) onMonitorUpdate(judge *silence.Judge, lease *coordinationv1.Lease
 	if lease != nil && (lease.Namespace == corev1.NamespaceNodeLease || lease.Namespace == v.WitnessNamespace) {
 		heard = []string{lease.Name}
 	}
+	if lease != nil && lease.Namespace == v.Election.Namespace && leasekind.Of(lease) == leasekind.Probe &&
+		!strings.HasPrefix(leasekind.Holder(lease), probeTag) {
+		v.olderReplicaAt = now
+	}
 	v.advance(judge, heard, now)
 	if v.term != nil && heard != nil {
 		v.term.outlets.heard(lease.Name)
@@ -102,6 +110,7 @@ func (v *view) advance(judge *silence.Judge, heard []string, now clock.Instant) 
 	}
 	v.judge, v.now, v.advanced = judge, now, now
 	v.tracker.Advance(judge.Sight(now), heard, now)
+	judge.WantProof(v.tracker.ProofWanted())
 	if blind := v.tracker.Blind(); blind && !wasBlind {
 		v.logs.Go(func() { klog.Background().Info(monitor.LostSight) })
 	} else if !blind && wasBlind {
@@ -124,7 +133,7 @@ func (v *view) spreadNews() {
 func (v *view) connectMonitor(restConfig *rest.Config) error {
 	m, err := monitor.New(restConfig, monitor.Config{
 		ProbeNamespace: v.Election.Namespace, Selector: labels.Everything(), BlindAfter: outlet.HeartbeatLag,
-		OnVerdict: func(silence.Verdict) {}, OnUpdate: v.onMonitorUpdate,
+		OnVerdict: func(silence.Verdict) {}, OnUpdate: v.onMonitorUpdate, ProbeTag: probeTag,
 	})
 	if err != nil {
 		return err

@@ -173,6 +173,14 @@ spec:
                     - message: must be a duration of at least 1s, such as 60s
                       rule: duration(self) >= duration('1s')
                 type: object
+              lostFor:
+                description: |-
+                  LostFor, if it is set, is how long a node must be lost to its peers before it is fenced. A node is lost when neither
+                  its witness nor its kernel answers them, and it sends no heartbeat. A node that only stalls for this long is reset.
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 2s to 1h
+                  rule: duration(self) >= duration('2s') && duration(self) <= duration('1h')
               maxConcurrent:
                 default: 1
                 description: MaxConcurrent is how many fences may be switching or
@@ -256,6 +264,15 @@ spec:
                   rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
                     has(e.values) && size(e.values) > 0 ? e.operator in [''In'', ''NotIn'']
                     : e.operator in [''Exists'', ''DoesNotExist''])'
+              onCutOff:
+                default: Fence
+                description: |-
+                  OnCutOff says what happens to a node that its peers still hear, and the API server does not. It is fenced like a dead
+                  node, or it is spared for as long as they hear it.
+                enum:
+                - Fence
+                - Spare
+                type: string
               onlyStateful:
                 description: OnlyStateful spares nodes with no StatefulSet pod and
                   no attached volume.
@@ -453,6 +470,18 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              cutOff:
+                description: CutOff names the selected nodes that their peers hear,
+                  and the API server does not.
+                items:
+                  type: string
+                type: array
+              lost:
+                description: Lost names the selected nodes that their peers have lost,
+                  and that have not been heard since.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: ObservedGeneration is the generation of the spec that
                   this status describes.
@@ -489,6 +518,13 @@ spec:
                 items:
                   type: string
                 type: array
+              withoutPeers:
+                additionalProperties:
+                  type: string
+                description: |-
+                  WithoutPeers gives the reason for each selected node that has a witness, and whose peers could not report its death,
+                  for up to 500 nodes. Such a node is fenced by its heartbeats alone.
+                type: object
               withoutWitness:
                 description: WithoutWitness names the selected nodes that have no
                   witness. If one hangs, it is fenced only after silentFor.

@@ -46,7 +46,7 @@ rules:
 {{ include "tenure.binding" (dict "root" $ "name" "tenure" "namespace" .Release.Namespace "accountNamespace" .Release.Namespace) }}
 {{- if .Values.witness.enabled }}
 ---
-# For the Leases of nodes that were deleted.
+# The controller puts each witness's cell on its Lease, and deletes the Leases of nodes that are gone.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -54,7 +54,7 @@ metadata:
   namespace: {{ quote .Values.witness.namespace }}
   {{- include "tenure.commonLabels" $ }}
 rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [patch, delete]}
 ---
 {{ include "tenure.binding" (dict "root" $ "name" "tenure" "namespace" .Values.witness.namespace "accountNamespace" .Release.Namespace) }}
 {{- end }}

@@ -1,5 +1,8 @@
 {{- if and .Values.controller.enabled .Values.witness.enabled }}
 {{- $w := .Values.witness }}
+{{- /* An upgrade with --reuse-values lacks the values that its old chart did not have. */}}
+{{- $peers := dig "peers" "enabled" true $w }}
+{{- $port := dig "peers" "port" 7411 $w }}
 {{- if eq $w.namespace .Release.Namespace }}
 {{- fail "witness.namespace is the release's own, whose Leases every node could then reach: name another" }}
 {{- end }}
@@ -43,6 +46,12 @@ spec:
         request.name in request.userInfo.extra['authentication.kubernetes.io/node-name']
       reason: Forbidden
       message: a witness may write only the Lease that is named after the node in its pod's token
+    - expression: >-
+        request.operation == 'DELETE' ||
+        object.metadata.?annotations[?'tenure.dev/cell'].orValue('') ==
+        (oldObject == null ? '' : oldObject.metadata.?annotations[?'tenure.dev/cell'].orValue(''))
+      reason: Forbidden
+      message: only the controller may choose a witness's cell
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -86,10 +95,38 @@ spec:
           image: {{ include "tenure.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [/tenure, witness]
-          args: [--node=$(NODE_NAME), --namespace={{ $w.namespace }}]
+          args:
+            - --node=$(NODE_NAME)
+            - --namespace={{ $w.namespace }}
+            - --peer-bind-address={{ ternary (printf "[$(POD_IP)]:%v" $port) "0" $peers }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           resources: {{ toJson $w.resources }}
           {{- include "tenure.containerSecurity" . | nindent 10 }}
+{{- if $w.networkPolicy }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: tenure-witness
+  namespace: {{ quote $w.namespace }}
+  {{- include "tenure.commonLabels" $ }}
+spec:
+  podSelector:
+    matchLabels: {{- include "tenure.labels" "witness" | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {{- include "tenure.labels" "witness" | nindent 14 }}
+      ports:
+        - {protocol: UDP, port: {{ $port }}}
+  # The addresses and ports of the API server and the kubelets differ between clusters, and a wrong guess would silence
+  # every witness.
+  egress:
+    - {}
+{{- end }}
 {{- end }}

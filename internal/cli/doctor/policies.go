@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/cli/fencectl"
 	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/fencing/peers"
 	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/printable"
 )
@@ -65,6 +67,7 @@ func (x *examination) fencePolicy(policy *v1alpha1.FencePolicy) {
 	if note := fencectl.NoWitness(policy); note != "" {
 		x.addFinding(Note, "NoWitness", name, note, "Check that the DaemonSet tenure-witness runs on every node")
 	}
+	x.peers(name, policy)
 	for _, group := range fence.ByReason(policy.Status.Unprotected) {
 		// One brake can hold hundreds of nodes.
 		if strings.HasPrefix(group.Reason, fence.WouldBeHeld) {
@@ -74,6 +77,28 @@ func (x *examination) fencePolicy(policy *v1alpha1.FencePolicy) {
 		for _, node := range group.Nodes {
 			x.addFinding(Warning, "UnfenceableNode", "Node "+node, group.Reason, correct)
 		}
+	}
+}
+
+// peerRemedies says what to do about each obstacle.
+var peerRemedies = map[peers.Obstacle]string{
+	peers.NoPart:  "Upgrade the witness, leave witness.peers.enabled on in the chart, and read the witness's log",
+	peers.NoCell:  "Run witnesses of this release on at least two nodes, and read the leading controller's log",
+	peers.NewCell: "Wait a few seconds",
+	peers.WitnessBlocked: "Allow UDP between the witnesses' pods, on port 7411 unless you have changed it. " +
+		"The chart has a NetworkPolicy, witness.networkPolicy",
+	peers.KubeletBlocked: "Allow TCP from the witnesses' pods to each node's kubelet port, which is usually 10250",
+}
+
+// peers gives a warning where the policy counts on the peers, and otherwise a note.
+func (x *examination) peers(name string, policy *v1alpha1.FencePolicy) {
+	severity, consequence := Note, ", so a power loss there is noticed in up to 12s, and not in 2s"
+	if policy.Spec.LostFor != nil || policy.Spec.OnCutOff == v1alpha1.OnCutOffSpare {
+		severity, consequence = Warning, consequence+", and the policy's lostFor and onCutOff may have no effect"
+	}
+	for _, group := range fence.ByReason(policy.Status.WithoutPeers) {
+		remedy := cmp.Or(peerRemedies[peers.Obstacle(group.Reason)], "Read the witnesses' logs")
+		x.addFinding(severity, "NoPeers", name, fence.Some(group.Nodes)+": "+group.Reason+consequence, remedy)
 	}
 }
 

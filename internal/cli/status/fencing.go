@@ -32,6 +32,10 @@ type Fencing struct {
 	Unprotected map[string]string `json:"unprotected,omitempty"`
 	// WithoutWitness names the selected nodes that have no witness.
 	WithoutWitness []string `json:"withoutWitness,omitempty"`
+	// Lost names the selected nodes that neither their peers nor the API server hear. CutOff names those that their peers
+	// still hear.
+	Lost   []string `json:"lost,omitempty"`
+	CutOff []string `json:"cutOff,omitempty"`
 	// DeadAndUncovered names the nodes that seem dead, and that no policy selects.
 	DeadAndUncovered []string `json:"deadAndUncovered,omitempty"`
 	// Fences are the open records.
@@ -104,6 +108,9 @@ func (g *Gatherer) fencing(ctx context.Context) (*Fencing, error) {
 func (f *Fencing) addPolicy(policy *v1alpha1.FencePolicy) {
 	f.Selected += policy.Status.Selected
 	f.WithoutWitness = append(f.WithoutWitness, policy.Status.WithoutWitness...)
+	if !f.NoLeader {
+		f.Lost, f.CutOff = append(f.Lost, policy.Status.Lost...), append(f.CutOff, policy.Status.CutOff...)
+	}
 	if policy.Spec.Mode != v1alpha1.ModeEnforce {
 		f.inDryRun += policy.Status.Selected
 		return
@@ -131,6 +138,12 @@ func (f *Fencing) renderSummary(page *table.Page) {
 		printable.Count(int(f.Selected), "node"), protected, printable.Count(len(f.Fences), "open fence")))
 	if f.NoLeader {
 		page.Line(table.Bad, "No controller is leading, so no node would be fenced. Run `tenure doctor`.")
+	}
+	if len(f.Lost) > 0 {
+		page.Line(table.Bad, "Lost, and heard by neither their peers nor the API server: "+fence.Some(f.Lost))
+	}
+	if len(f.CutOff) > 0 {
+		page.Line(table.Warning, "Cut off from the API server, but heard by their peers: "+fence.Some(f.CutOff))
 	}
 	for _, p := range f.Pauses {
 		page.Line(table.Warning, "Paused: "+p.String())

@@ -19,7 +19,7 @@ func (m *machine) admit() {
 		m.cancel(ReasonMismatch, "the node has another boot ID, so the record starts nothing")
 	case rival != nil && rival.Status.Phase != created:
 		m.cancel(ReasonDuplicate, "the node already has the open record "+rival.Name)
-	case m.triggeredBy(silence) && !m.kubeletMissed():
+	case m.triggeredBy(silence) && !m.kubeletStopped():
 		m.cancel(ReasonReturned, "the kubelet is not silent, so the record starts nothing")
 	case m.conditionCleared():
 		m.cancel(ReasonReturned, "the node has no unhealthy condition, so the record starts nothing")

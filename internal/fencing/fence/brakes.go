@@ -18,6 +18,7 @@ const (
 	BrakeTwoPolicies    = "TwoPolicies"
 	BrakeSharedOutlet   = "SharedOutlet"
 	BrakeWitnessAlive   = "WitnessAlive"
+	BrakeCutOff         = "CutOff"
 	BrakeNoEvidence     = "ClocksRestarted"
 	BrakeStorm          = "TooManySuspects"
 	BrakeQuorum         = "ControlPlaneQuorum"
@@ -101,6 +102,8 @@ var brakes = []brake{
 	{BrakeSharedOutlet, unlessConfirmedOff, beforePlan, (*checkpoint).sharedOutlet, always},
 
 	{BrakeWitnessAlive, unlessByHand, beforePlan | duringAttempt, (*checkpoint).witnessAlive, untilRelease},
+	{BrakeCutOff, unlessByHand, beforePlan, (*checkpoint).sparedAsCutOff, untilRelease},
+	{BrakeCutOff, unlessByHand, untilSent, (*checkpoint).cutOffAgain, untilRelease},
 	{BrakeNoEvidence, unlessByHand, beforePlan, (*checkpoint).noEvidence, untilRelease},
 	{BrakeRebooting, unlessByHand, beforePlan, (*checkpoint).inRebootGrace, untilRelease},
 

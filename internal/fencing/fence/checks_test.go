@@ -91,6 +91,12 @@ func after(facts fence.Facts, d time.Duration) fence.Facts {
 			}
 		}
 	}
+	if loss := facts.Peers.Loss; loss != nil {
+		facts.Peers.Loss = &fence.Loss{Reported: loss.Reported}
+		for _, by := range loss.By {
+			facts.Peers.Loss.By = append(facts.Peers.Loss.By, fence.LostBy{Peer: by.Peer, Ago: by.Ago + d})
+		}
+	}
 	if facts.Kdump.Listening > 0 {
 		facts.Kdump.Listening += d
 	}

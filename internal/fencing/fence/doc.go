@@ -14,6 +14,7 @@
 //	heartbeats.go        a kubelet has missed a renewal; a witness is overdue, or counts as absent
 //	cadence.go           a kubelet's interval is the one that it was seen to keep
 //	evidence.go          the kinds of evidence; an unhealthy condition; every clock restarts after blindness
+//	peers.go             a node that its peers have lost is dead sooner; one that they hear may be spared
 //	detect.go            a dead node gets a record; a node without a record loses its marks
 //	member.go            a node is suspect, or known to be off, when suspects are counted
 //

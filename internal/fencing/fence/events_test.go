@@ -40,7 +40,7 @@ var phrases = map[string]func(e event){
 	// The machines.
 	"NODE dies":                            func(e event) { e.n.running = false },
 	"NODE is cut off":                      func(e event) { e.n.cutOff = true },
-	"NODE returns":                         func(e event) { e.n.running, e.n.cutOff = true, false; e.renew(e.n) },
+	"NODE returns":                         func(e event) { e.n.running, e.n.cutOff, e.n.unreachable = true, false, false; e.renew(e.n) },
 	"NODE renews once":                     func(e event) { e.renew(e.n) },
 	"NODE reboots":                         func(e event) { e.boot(e.n) },
 	"NODE boots in *":                      func(e event) { e.n.bootTime = e.duration() },
@@ -53,6 +53,15 @@ var phrases = map[string]func(e event){
 	"NODE's kubelet renews every *":        func(e event) { e.n.kubelet.every = e.duration() },
 	"NODE's kubelet reports the boot ID *": event.reportBootID,
 	"NODE's witness stops":                 func(e event) { e.n.witness.stopped = true },
+
+	// The peers.
+	"the witnesses have peers":                    func(e event) { e.startPeers(0) },
+	"the witnesses have peers in a large cluster": event.startLargeCluster,
+	"NODE freezes":                                func(e event) { e.n.running, e.n.unreachable = false, true },
+	"NODE is unplugged":                           func(e event) { e.n.cutOff, e.n.unreachable = true, true },
+	"NODE's peers cannot reach it":                func(e event) { e.n.unreachable = true },
+	"NODE's peers can reach it":                   func(e event) { e.n.unreachable = false },
+	"ask what NODE's peers show":                  event.sayPeers,
 
 	// The Node objects.
 	"NODE is cordoned":              func(e event) { e.n.Spec.Unschedulable = true },

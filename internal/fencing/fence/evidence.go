@@ -17,15 +17,30 @@ type evidence struct {
 	took time.Duration
 	// offLevel is the level that reads off, if that is the evidence.
 	offLevel Level
+	// byPeers says that the evidence rests on the node being lost.
+	byPeers bool
 }
+
+// precision is what the times in the evidence are rounded to.
+const precision = 100 * time.Millisecond
 
 // evidenceOfDeath returns what shows the node to be dead, or nil. It returns the kubelet's long silence even if the
 // witness is alive, so that a record is opened, in which [BrakeWitnessAlive] tells a person.
 func (v *view) evidenceOfDeath() *evidence {
+	bySilence, byPeers := v.evidenceOfSilence(), v.evidenceOfLoss()
+	// A level that reads off needs no command, and so comes first.
+	if bySilence == nil || byPeers != nil && (byPeers.offLevel != nil || bySilence.offLevel == nil) {
+		return byPeers
+	}
+	bySilence.text += v.peersView()
+	return bySilence
+}
+
+// evidenceOfSilence is for a node whose kubelet has missed a renewal.
+func (v *view) evidenceOfSilence() *evidence {
 	if v.Blind || !v.kubeletMissed() {
 		return nil
 	}
-	const precision = 100 * time.Millisecond
 	silentFor, witnessSilentFor := v.policy().SilentFor.Duration, v.policy().WitnessSilentFor.Duration
 	kubelet := fmt.Sprintf("the kubelet has been silent for %v", v.Kubelet.Silence.Round(precision))
 
@@ -37,10 +52,16 @@ func (v *view) evidenceOfDeath() *evidence {
 		return &evidence{text: kubelet + ", and a kdump notice has come from " + sender, took: v.kubeletDue()}
 	}
 	witnessOverdue := v.HasWitness() && !v.witnessOnTime()
-	if witnessOverdue && v.reached(v.Witness.Silence, witnessSilentFor) {
+	if witnessOverdue && v.reportedSilence() >= witnessSilentFor && v.reached(v.Witness.Silence, witnessSilentFor) {
+		return &evidence{
+			text: fmt.Sprintf("%s, and its peers have not heard the witness for %v", kubelet, witnessSilentFor),
+			took: max(witnessSilentFor, v.kubeletDue()),
+		}
+	}
+	if needed := v.witnessSilenceNeeded(); witnessOverdue && v.reached(v.Witness.Silence, needed) {
 		return &evidence{
 			text: fmt.Sprintf("%s, and the witness for %v", kubelet, v.Witness.Silence.Round(precision)),
-			took: max(witnessSilentFor, v.kubeletDue()),
+			took: max(needed, v.kubeletDue()),
 		}
 	}
 	// A witness that has only just fallen silent is waited for, however long the kubelet has been silent.
@@ -101,11 +122,15 @@ func (f *Facts) conditionAge(kind corev1.NodeConditionType) time.Duration {
 // silentNodeReads returns the reads that would show a silent node to be off. They come often at first, and less often
 // as the silence lasts.
 func (f *Facts) silentNodeReads() (reads []Read) {
-	if !f.kubeletMissed() || f.witnessOnTime() {
-		return nil
-	}
+	overdue := f.kubeletMissed() && !f.witnessOnTime()
 	for _, level := range f.Levels {
+		if !overdue && !f.readsEarly(level) {
+			continue
+		}
 		maxAge := min(max(f.Kubelet.Silence/4, 2*time.Second), time.Minute)
+		if f.readsEarly(level) && (!f.lost() || f.Peers.Loss.age() < readingLifetime) {
+			maxAge = 500 * time.Millisecond // A BMC takes a moment to notice that the power has gone.
+		}
 		if level.all(Outlet.isOff) {
 			maxAge = min(maxAge, readingLifetime/2) // A reading of off is evidence, and must not lapse.
 		}

@@ -62,6 +62,11 @@ type ClusterHealth struct {
 	// Calm is the time since any of the node's groups last had too many suspects, or might have had if the controller had
 	// known more about its [Member.Undecided] nodes.
 	Calm time.Duration
+	// StormUnseen says that the node's policy or failure domain would have too many suspects if its [Member.Unwatched]
+	// nodes were suspect too. The peers' reports alone then cannot rule out a storm.
+	StormUnseen bool
+	// SomeSlowed says that some witness in the cluster has slowed down.
+	SomeSlowed bool
 	// NoQuorum says why the control plane or etcd cannot spare the node. It is empty if they can.
 	NoQuorum string
 	// HalfOff describes a policy of which Tenure has switched off half of the nodes. It is empty if there is none.

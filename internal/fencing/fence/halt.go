@@ -91,10 +91,13 @@ func (m *machine) heardAgainFor(limit time.Duration) bool {
 // verdictDue reports whether a rebooted node would have reported its new boot ID by now, and a node that was heard
 // only once would be overdue again.
 func (m *machine) verdictDue() bool {
-	if m.HasWitness() {
-		return m.heardAgainFor(bootReport)
+	switch {
+	case !m.HasWitness():
+		return m.heardAgainFor(max(bootReport, m.kubeletDue()+proofLag))
+	case m.Witness.Slowed > 0:
+		return m.heardAgainFor(max(bootReport, m.witnessDue()+proofLag))
 	}
-	return m.heardAgainFor(max(bootReport, m.kubeletDue()+proofLag))
+	return m.heardAgainFor(bootReport)
 }
 
 // bootExplainsHeartbeats reports whether the heartbeats that halted the fence came from a new boot.

@@ -2,6 +2,7 @@ package fence
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -17,13 +18,14 @@ type Member struct {
 	Record *v1alpha1.NodeFence
 }
 
-// Suspect reports whether the node counts towards maxUnhealthy. It does if its fastest heartbeat is overdue, if it is
-// unhealthy, or if Tenure has taken it down and it is not back. A node that is known to be off never does.
+// Suspect reports whether the node counts towards maxUnhealthy. It does if its fastest heartbeat is overdue, if a peer
+// reports it silent, if it is unhealthy, or if Tenure has taken it down and it is not back. A node that is known to be off
+// never does.
 func (m Member) Suspect() bool {
 	switch {
 	case m.KnownOff():
 		return false
-	case m.Overdue() || m.Unhealthy():
+	case m.Overdue() || m.Peers.Suspect || m.Unhealthy():
 		return true
 	case m.Record == nil:
 		return false
@@ -37,6 +39,25 @@ func (m Member) Suspect() bool {
 // blindness, until the node is heard or its heartbeat is overdue.
 func (m Member) Undecided() bool {
 	return m.Kubelet.exists() && !m.beating() && !m.Suspect() && !m.KnownOff()
+}
+
+// Unwatched reports whether the node could be part of a fault that began a moment ago, and not yet be suspect.
+func (m Member) Unwatched() bool {
+	return m.Kubelet.exists() && !m.Peers.Watched && !m.Suspect() && !m.KnownOff()
+}
+
+// NextChange is like [Heartbeats.NextChange], and adds the silences that the node's policy waits for. The controller
+// proves its sight at those times, so that no fence waits for the next routine proof.
+func (m Member) NextChange() (after time.Duration, changes bool) {
+	var d deadlines
+	if d.wakeForSilence(m.Heartbeats); m.Troubled() && len(m.Policies) > 0 {
+		policy := m.Policies[0].Spec
+		d.wakeAfter(policy.WitnessSilentFor.Duration - m.Witness.Silence)
+		if m.lost() && policy.LostFor != nil {
+			d.wakeAfter(policy.LostFor.Duration - min(m.Kubelet.Silence, m.Witness.Silence))
+		}
+	}
+	return d.soonest, d.soonest > 0
 }
 
 func (m Member) sameBoot() bool { return !Rebooted(m.Record, m.Node) }

@@ -34,6 +34,7 @@ func WithDefaults(spec v1alpha1.FencePolicySpec) v1alpha1.FencePolicySpec {
 		fill(&spec.Kdump.Timeout, defaultDumpTimeout)
 	}
 	spec.Mode = cmp.Or(spec.Mode, v1alpha1.ModeDryRun)
+	spec.OnCutOff = cmp.Or(spec.OnCutOff, v1alpha1.OnCutOffFence)
 	spec.AfterRelease = cmp.Or(spec.AfterRelease, v1alpha1.AfterReleasePowerOn)
 	spec.MaxUnhealthy = cmp.Or(spec.MaxUnhealthy, new(intstr.FromString("20%")))
 	spec.MaxConcurrent = cmp.Or(spec.MaxConcurrent, 1)

@@ -38,11 +38,16 @@ func (w *world) observe(name string) (seen tracker.Observation) {
 		}
 		return b
 	}
+	heard := func(h heart) (at clock.Instant) {
+		if h.renewed.After(w.started) {
+			at = instant(h.renewed)
+		}
+		return at
+	}
 	for _, n := range w.nodes {
 		if n.Name == name {
-			if seen.Kubelet, seen.Witness = beat(n.kubelet), beat(n.witness); n.heard().After(w.started) {
-				seen.Heard = instant(n.heard())
-			}
+			seen.Kubelet, seen.Witness, seen.WitnessLease = beat(n.kubelet), beat(n.witness), n.witnessLease
+			seen.KubeletHeard, seen.WitnessHeard = heard(n.kubelet), heard(n.witness)
 		}
 	}
 	return seen
@@ -51,8 +56,9 @@ func (w *world) observe(name string) (seen tracker.Observation) {
 func (w *world) trackHeartbeats() {
 	var changed []string
 	for _, n := range w.nodes {
-		if renewals := [2]time.Time{n.kubelet.renewed, n.witness.renewed}; renewals != n.tracked {
-			n.tracked, changed = renewals, append(changed, n.Name)
+		if renewals := [2]time.Time{n.kubelet.renewed, n.witness.renewed}; renewals != n.tracked ||
+			n.witnessLease != n.trackedLease {
+			n.tracked, n.trackedLease, changed = renewals, n.witnessLease, append(changed, n.Name)
 		}
 	}
 	sight := tracker.Sight{Since: instant(w.sees), Proven: instant(w.now)}

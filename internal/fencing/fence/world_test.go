@@ -6,12 +6,15 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/fencing/peers/cells"
+	"github.com/tenure/tenure/internal/test/sim/mesh"
 )
 
 const (
@@ -40,6 +43,9 @@ type world struct {
 	policyNames []string
 	records     []*v1alpha1.NodeFence
 	pause       string
+	// mesh is nil unless the witnesses have peers.
+	mesh    *mesh.Mesh
+	planner cells.Planner
 	controller
 }
 
@@ -53,6 +59,11 @@ type node struct {
 	unreadableRecord bool
 	// tracked are the renewals that the tracker was last told of.
 	tracked [2]time.Time
+	// peer is its witness, if that has peers. The tracker was last told of trackedLease.
+	peer                       *mesh.Witness
+	witnessLease, trackedLease *coordinationv1.Lease
+	// unreachable says that its kernel and its peers cannot exchange packets.
+	unreachable bool
 
 	powered, running, cutOff, neverBoots bool
 	bootsAt                              time.Time
@@ -124,6 +135,7 @@ func (w *world) run(d time.Duration) {
 			w.runKubernetes(n)
 		}
 		w.runDevices()
+		w.runPeers()
 		if w.reconcile(); len(w.output) > lines {
 			w.stirred = w.now
 		}
@@ -133,7 +145,7 @@ func (w *world) run(d time.Duration) {
 // tick grows while nothing happens, so that an hour passes quickly.
 func (w *world) tick() time.Duration {
 	switch quiet := w.now.Sub(w.stirred); {
-	case quiet < time.Second:
+	case quiet < time.Second || w.mesh != nil:
 		return shortestTick
 	case quiet < 70*time.Second:
 		return time.Second
@@ -147,15 +159,24 @@ func (w *world) runMachine(n *node) {
 		w.say(n, "[boots]")
 		w.boot(n)
 	}
-	for _, h := range []*heart{&n.kubelet, &n.witness} {
+	for _, h := range n.hearts() {
 		if n.running && !n.cutOff && !h.stopped {
 			h.renewed = h.renewed.Add(w.now.Sub(h.renewed).Truncate(h.every))
 		}
 	}
 }
 
+// hearts leaves out a witness with peers, which decides for itself when to renew.
+func (n *node) hearts() []*heart {
+	if n.peer != nil {
+		return []*heart{&n.kubelet}
+	}
+	return []*heart{&n.kubelet, &n.witness}
+}
+
 func (w *world) boot(n *node) {
 	n.boots++
+	n.unreachable = false
 	n.running, n.cutOff, n.bootsAt, n.kubelet.stopped = true, false, time.Time{}, false
 	n.Status.NodeInfo.BootID = fmt.Sprint("boot-", n.boots)
 	n.Status.Conditions = nil
@@ -165,7 +186,7 @@ func (w *world) boot(n *node) {
 }
 
 func (w *world) renew(n *node) {
-	for _, h := range []*heart{&n.kubelet, &n.witness} {
+	for _, h := range n.hearts() {
 		if !h.stopped {
 			h.renewed = w.now
 		}

@@ -7,6 +7,7 @@
 //	path.go      what one witness knows of one peer
 //	report.go    what a witness writes on its Lease
 //	verdict.go   the controller's side: whether a node is suspect, lost or cut off
+//	obstacle.go  why a node's peers could not show that
 //
 // # How a report is tied to a heartbeat
 //

@@ -3,6 +3,8 @@ package peers_test
 import (
 	"bytes"
 	"encoding/hex"
+	"math"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +51,33 @@ func leaseWith(report peers.Report) *coordinationv1.Lease {
 	return lease
 }
 
+const zeroKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
+
+func TestACellIsReadAsItWasWritten(t *testing.T) {
+	member := peers.Member{
+		Node: "a", Witness: netip.MustParseAddrPort("[2001:db8::1]:7411"), Kubelet: netip.MustParseAddrPort("192.0.2.1:10250"),
+		Milestones: []time.Duration{time.Second},
+	}
+	cell := peers.Cell{Version: "7", Members: []peers.Member{member}, SlowInterval: 11 * time.Second}
+	const stored = `{"version":"7","members":[{"node":"a","witness":"[2001:db8::1]:7411","kubelet":"192.0.2.1:10250",` +
+		`"key":"` + zeroKey + `","milestones":[1000000000]}],"slowInterval":11000000000}`
+	read := func(text string) string {
+		lease := &coordinationv1.Lease{}
+		lease.Annotations = map[string]string{"tenure.dev/cell": text}
+		return peers.ReadCell(lease).Text()
+	}
+	expect.Equal(t, "the text", []string{cell.Text(), read(stored)}, []string{stored, stored})
+	for what, text := range map[string]string{
+		"no text":       "",
+		"a short key":   strings.Replace(stored, zeroKey, "AA==", 1),
+		"eight members": peers.Cell{Members: make([]peers.Member, 8)}.Text(),
+		"a long wait":   peers.Cell{SlowInterval: time.Hour}.Text(),
+		"a long text":   peers.Cell{Version: strings.Repeat("7", 9000)}.Text(),
+	} {
+		expect.Equal(t, "the cell with "+what, read(text), peers.Cell{}.Text())
+	}
+}
+
 var silentPeer = peers.Sighting{
 	Node: "b", State: peers.Silent, Silence: metav1.Duration{Duration: time.Second}, Marks: []peers.Mark{2},
 }
@@ -56,14 +85,16 @@ var silentPeer = peers.Sighting{
 func TestAReportCountsOnlyWithItsOwnRenewal(t *testing.T) {
 	lease := leaseWith(
 		peers.Report{
-			Mark:  1,
-			Key:   []byte{0},
-			Cell:  "7",
-			Peers: []peers.Sighting{silentPeer, {Node: "c", State: peers.Heard}},
+			Mark:    1,
+			Address: netip.MustParseAddrPort("192.0.2.1:7411"),
+			Slowed:  metav1.Duration{Duration: 9 * time.Second},
+			Cell:    "7",
+			Peers:   []peers.Sighting{silentPeer, {Node: "c", State: peers.Heard}},
 		},
 	)
 	expect.Equal(t, "the annotation", lease.Annotations["tenure.dev/peers"],
-		`{"renewTime":"2001-09-09T01:46:40.123456Z","mark":1,"key":"AA==","cell":"7","peers":[`+
+		`{"renewTime":"2001-09-09T01:46:40.123456Z","mark":1,"key":"`+zeroKey+`","address":"192.0.2.1:7411",`+
+			`"slowed":"9s","cell":"7","peers":[`+
 			`{"node":"b","state":"Silent","silence":"1s","marks":[2]},{"node":"c","state":"Heard"}]}`)
 	expect.Equal(t, "the sighting", peers.ReadReport(lease).Peers[0], silentPeer)
 
@@ -77,6 +108,14 @@ func TestAReportCountsOnlyWithItsOwnRenewal(t *testing.T) {
 		peers.ReadReport(leaseWith(peers.Report{Cell: strings.Repeat("7", 9000)})),
 		nil,
 	)
+}
+
+func TestAReportOfAnImpossibleSilenceIsNotRead(t *testing.T) {
+	for _, silence := range []time.Duration{-time.Millisecond, math.MinInt64 + time.Hour, math.MaxInt64} {
+		sighting := silentPeer
+		sighting.Silence.Duration = silence
+		expect.Equal(t, silence.String(), peers.ReadReport(leaseWith(peers.Report{Peers: []peers.Sighting{sighting}})), nil)
+	}
 }
 
 // A node chooses the text of its own report. Whatever it writes, one peer in a cell of three can make no node lost.

@@ -251,6 +251,17 @@ func (o *Observer) isAnswered() bool {
 	return len(o.paths) > 0 && !o.cell.isMost(unanswered)
 }
 
+// wasAnsweredByMost reports whether enough peers have ever heard this witness to time its silence.
+func (o *Observer) wasAnsweredByMost() bool {
+	answered := 0
+	for _, p := range o.paths {
+		if p.answeredAt != 0 {
+			answered++
+		}
+	}
+	return o.cell.isMost(answered)
+}
+
 func (o *Observer) hasNews() bool {
 	changed := o.written.cell != o.cell.Version || len(o.written.peers) != len(o.paths)
 	for i, p := range o.paths {
@@ -263,13 +274,17 @@ func (o *Observer) hasNews() bool {
 }
 
 func (o *Observer) write() {
-	report := Report{Mark: Mark(max(1, o.random.Uint32())), Key: o.key.PublicKey().Bytes(), Cell: o.cell.Version}
+	report := Report{Mark: Mark(max(1, o.random.Uint32())), Key: Key(o.key.PublicKey().Bytes()), Cell: o.cell.Version}
 	o.written, o.latest = summary{cell: o.cell.Version, answered: o.isAnswered(), interval: o.interval}, 0
-	// Half of its peers are enough for a witness to slow down. If it took all, the loss of a zone would speed up nearly
-	// every witness in the cluster at once.
 	if o.written.answered {
-		o.written.interval, o.latest = max(o.interval, o.cell.SlowInterval), report.Mark
+		o.latest = report.Mark
 	}
+	// Half of its peers are enough for a witness to stay slow. If it took all, the loss of a zone would speed up nearly
+	// every witness in the cluster at once.
+	if o.written.answered && o.wasAnsweredByMost() {
+		o.written.interval = max(o.interval, o.cell.SlowInterval)
+	}
+	report.Slowed.Duration = o.written.interval - o.interval
 	// The peers get the mark before the write begins, in case this node dies just after it.
 	o.ping()
 	for _, p := range o.paths {

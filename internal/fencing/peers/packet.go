@@ -4,6 +4,7 @@ import (
 	"crypto/ecdh"
 	"crypto/hmac"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"hash"
@@ -16,6 +17,19 @@ type Mark uint32
 
 // Key is a witness's public X25519 key. Each start of a witness makes a new one.
 type Key [32]byte
+
+// MarshalText writes the key in base64.
+func (k Key) MarshalText() ([]byte, error) { return base64.StdEncoding.AppendEncode(nil, k[:]), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (k *Key) UnmarshalText(text []byte) error {
+	decoded, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err != nil || len(decoded) != len(k) {
+		return errors.New("a key is 32 bytes in base64")
+	}
+	*k = Key(decoded)
+	return nil
+}
 
 // NodeID stands for a node's name, so that every packet has the same size.
 type NodeID uint64

@@ -2,6 +2,7 @@ package peers
 
 import (
 	"encoding/json"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -12,8 +13,11 @@ import (
 // Annotation has a witness's Report, as JSON.
 const Annotation = "tenure.dev/peers"
 
-// longestReport bounds what the controller decodes, since a node chooses the text. A full cell needs under 3,000 bytes.
-const longestReport = 8 << 10
+// longestAnnotation bounds what is decoded, since a node chooses the text. A full cell needs under 4,000 bytes.
+const longestAnnotation = 8 << 10
+
+// longestSilence keeps every sum of a reported silence and a clock from overflowing.
+const longestSilence = 10 * 365 * 24 * time.Hour
 
 // State is what a witness knows of a peer.
 type State string
@@ -37,8 +41,11 @@ type Report struct {
 	// RenewTime is that of the same write. A witness of an earlier release renews the Lease, and leaves the annotation.
 	RenewTime metav1.MicroTime `json:"renewTime"`
 	Mark      Mark             `json:"mark"`
-	// Key is the witness's [Key].
-	Key []byte `json:"key"`
+	// Key and Address are what its peers need to reach the witness.
+	Key     Key            `json:"key"`
+	Address netip.AddrPort `json:"address,omitzero"`
+	// Slowed is how much longer than its own interval the witness may wait before its next heartbeat.
+	Slowed metav1.Duration `json:"slowed,omitzero"`
 	// Cell is the Version of the cell that the witness knows.
 	Cell  string     `json:"cell,omitempty"`
 	Peers []Sighting `json:"peers,omitempty"`
@@ -74,8 +81,11 @@ func (r Report) Write(lease *coordinationv1.Lease) {
 func ReadReport(lease *coordinationv1.Lease) *Report {
 	var r Report
 	text, renewed := lease.Annotations[Annotation], lease.Spec.RenewTime
-	if renewed == nil || len(text) > longestReport || json.Unmarshal([]byte(text), &r) != nil ||
-		!r.RenewTime.Time.Equal(renewed.Truncate(time.Microsecond)) {
+	if renewed == nil || len(text) > longestAnnotation || json.Unmarshal([]byte(text), &r) != nil ||
+		!r.RenewTime.Time.Equal(renewed.Truncate(time.Microsecond)) || len(r.Peers) >= LargestCell {
+		return nil
+	}
+	if slices.ContainsFunc(r.Peers, func(s Sighting) bool { return s.Silence.Duration < 0 || s.Silence.Duration > longestSilence }) {
 		return nil
 	}
 	return &r

@@ -49,7 +49,7 @@ var quorums = map[noderole.Role]string{
 }
 
 // tally counts nodes in the states that [fence.Member] defines.
-type tally struct{ suspect, undecided, knownOff, switchedOff, live int }
+type tally struct{ suspect, undecided, unwatched, slowed, knownOff, switchedOff, live int }
 
 func tallyOf(m fence.Member) tally {
 	one := func(holds bool) int {
@@ -58,12 +58,17 @@ func tallyOf(m fence.Member) tally {
 		}
 		return 0
 	}
-	return tally{one(m.Suspect()), one(m.Undecided()), one(m.KnownOff()), one(m.SwitchedOff()), one(m.Live())}
+	return tally{
+		one(m.Suspect()), one(m.Undecided()), one(m.Unwatched()), one(m.Witness.Slowed > 0),
+		one(m.KnownOff()), one(m.SwitchedOff()), one(m.Live()),
+	}
 }
 
 func (t *tally) add(other tally, sign int) {
 	t.suspect += sign * other.suspect
 	t.undecided += sign * other.undecided
+	t.unwatched += sign * other.unwatched
+	t.slowed += sign * other.slowed
 	t.knownOff += sign * other.knownOff
 	t.switchedOff += sign * other.switchedOff
 	t.live += sign * other.live
@@ -84,7 +89,10 @@ type verdict struct {
 	// storm says that too many members are suspect, and full that one more would be too many.
 	storm, full bool
 	// possibleStorm counts the undecided members as suspect. A storm can go on through blindness, or a restart.
-	possibleStorm     bool
+	possibleStorm bool
+	// unseenStorm counts the unwatched members as suspect.
+	unseenStorm       bool
+	someSlowed        bool
 	switchedOff, live int
 }
 
@@ -199,6 +207,9 @@ func (c *census) verdictOn(g *group) verdict {
 		v.limit, _ = intstr.GetScaledValueFromIntOrPercent(&limit, v.size, true) // A malformed limit allows none.
 	}
 	v.storm, v.full, v.possibleStorm = suspects > v.limit, suspects >= v.limit, suspects+g.undecided > v.limit
+	v.someSlowed = g.slowed > 0
+	// Many clusters have witnesses on a few of their nodes only, so the whole cluster is left out.
+	v.unseenStorm = g.id.kind != wholeCluster && suspects+g.unwatched > v.limit
 	return v
 }
 
@@ -234,6 +245,8 @@ func (t *Tracker) ClusterHealth(node string, now clock.Instant) fence.ClusterHea
 		if g.verdict.storm || g.verdict.full && n.counted.suspect == 0 {
 			health.Storm = g.describeStorm()
 		}
+		health.StormUnseen = health.StormUnseen || g.verdict.unseenStorm
+		health.SomeSlowed = health.SomeSlowed || g.verdict.someSlowed
 		if g.verdict.possibleStorm {
 			health.Calm = 0
 		} else if g.calmSince != 0 {

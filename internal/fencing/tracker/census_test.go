@@ -22,14 +22,14 @@ func TestAStormIsOneSuspectMoreThanAPolicyAllows(t *testing.T) {
 	c.kill("a")
 	expect.Equal(t, "a live node, with room for it", c.health("c").Storm, "")
 	c.kill("b")
-	expect.Equal(t, "a suspect, at the limit", c.health("a"), fence.ClusterHealth{Calm: math.MaxInt64})
+	expect.Equal(t, "a suspect, at the limit", c.health("a"), fence.ClusterHealth{Calm: math.MaxInt64, StormUnseen: true})
 	const storm = "more than 2 of the 5 nodes of the policy p are suspect, which points to the network"
 	expect.Equal(t, "a live node, whose fence would pass the limit", c.health("c").Storm, storm)
 	expect.Equal(t, "the policy, at the limit", c.Storm("p"), "")
 
 	c.TakeNews()
 	c.kill("c")
-	expect.Equal(t, "past the limit", c.health("a"), fence.ClusterHealth{Storm: storm})
+	expect.Equal(t, "past the limit", c.health("a"), fence.ClusterHealth{Storm: storm, StormUnseen: true})
 	expect.Equal(t, "the policies", []string{c.Storm("p"), c.Storm("q"), c.Storm("none")}, []string{storm, "", ""})
 	expect.Equal(t, "another policy's node", c.health("other").Storm, "")
 	expect.Equal(t, "suspects", c.Suspects(), 3)
@@ -45,7 +45,7 @@ func TestAStormIsOneSuspectMoreThanAPolicyAllows(t *testing.T) {
 	news = c.TakeNews()
 	expect.Equal(t, "news of the end", []any{news.Brakes, news.Policies}, []any{true, sets.New("p")})
 	c.pass(3 * time.Second)
-	expect.Equal(t, "after the storm", c.health("a"), fence.ClusterHealth{Calm: 3 * time.Second})
+	expect.Equal(t, "after the storm", c.health("a"), fence.ClusterHealth{Calm: 3 * time.Second, StormUnseen: true})
 }
 
 func TestAfterBlindnessThereIsNoCalmUntilAStormIsRuledOut(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/fence"
 	"github.com/tenure/tenure/internal/fencing/tracker"
+	"github.com/tenure/tenure/internal/lease/silence"
 )
 
 // overdue is the silence at which a kubelet with the default Lease has missed a renewal.
@@ -29,6 +31,8 @@ type cluster struct {
 	// renewed has each kubelet's last renewal. Those that are not dead renew whenever time passes.
 	renewed map[string]clock.Instant
 	dead    map[string]bool
+	// witnessLeases have their renewTimes on the tracker's own clock.
+	witnessLeases map[string]*coordinationv1.Lease
 	// looks counts the tracker's questions to the monitor.
 	looks, version int
 }
@@ -37,6 +41,7 @@ func newCluster(maxUnhealthy string, nodes ...string) *cluster {
 	c := &cluster{
 		now: clock.Instant(time.Hour), seesSince: clock.Instant(time.Hour),
 		nodes: map[string]*corev1.Node{}, renewed: map[string]clock.Instant{}, dead: map[string]bool{},
+		witnessLeases: map[string]*coordinationv1.Lease{},
 	}
 	c.Tracker = tracker.New(intstr.Parse(maxUnhealthy), c.observe)
 	c.advance()
@@ -49,9 +54,14 @@ func newCluster(maxUnhealthy string, nodes ...string) *cluster {
 
 func (c *cluster) observe(node string) (seen tracker.Observation) {
 	c.looks++
+	if lease := c.witnessLeases[node]; lease != nil {
+		heard := clock.Instant(lease.Spec.RenewTime.Sub(epoch))
+		verdict := silence.Verdict{Lease: lease, State: silence.Alive, Silence: c.now.Sub(heard), Heard: heard}
+		seen = tracker.Observe(silence.Verdict{}, verdict)
+	}
 	if renewed := c.renewed[node]; renewed != 0 {
 		heard := c.seesSince != 0 && renewed >= c.seesSince
-		seen.Heard, seen.Kubelet = renewed, fence.Beat{Renewed: epoch.Add(time.Duration(renewed)), Heard: heard}
+		seen.KubeletHeard, seen.Kubelet = renewed, fence.Beat{Renewed: epoch.Add(time.Duration(renewed)), Heard: heard}
 		if c.seesSince != 0 {
 			seen.Kubelet.Silence = c.now.Sub(max(renewed, c.seesSince))
 		}

@@ -17,9 +17,13 @@ type Sight = silence.Sight
 // Observation is what the heartbeat monitor knows of one node.
 type Observation struct {
 	Kubelet, Witness fence.Beat
-	// Heard is when the last heartbeat of either kind was seen, or zero.
-	Heard clock.Instant
+	// KubeletHeard and WitnessHeard are when the last heartbeat of each kind was seen, or zero.
+	KubeletHeard, WitnessHeard clock.Instant
+	// WitnessLease is nil if there is none.
+	WitnessLease *coordinationv1.Lease
 }
+
+func (o Observation) heard() clock.Instant { return max(o.KubeletHeard, o.WitnessHeard) }
 
 // Observe puts the monitor's verdicts on a node's two Leases together. A Lease that is missing has the zero verdict.
 func Observe(kubelet, witness silence.Verdict) Observation {
@@ -31,7 +35,10 @@ func Observe(kubelet, witness silence.Verdict) Observation {
 		b.Silence, b.Heard, b.NeverHeard = v.Silence, v.State == silence.Alive, v.Heard == 0
 		return b
 	}
-	return Observation{Kubelet: beat(kubelet), Witness: beat(witness), Heard: max(kubelet.Heard, witness.Heard)}
+	return Observation{
+		Kubelet: beat(kubelet), Witness: beat(witness), KubeletHeard: kubelet.Heard, WitnessHeard: witness.Heard,
+		WitnessLease: witness.Lease,
+	}
 }
 
 func beatOf(lease *coordinationv1.Lease) fence.Beat {
@@ -44,26 +51,30 @@ func beatOf(lease *coordinationv1.Lease) fence.Beat {
 // Leases are a node's heartbeats as they were just read from the API server. A Lease that is missing is left empty.
 type Leases struct{ Kubelet, Witness coordinationv1.Lease }
 
-// correctedBy keeps the monitor's proof of silence only for a Lease that still is as the monitor saw it.
-func (o Observation) correctedBy(leases Leases) Observation {
-	if read := beatOf(&leases.Kubelet); !read.Renewed.Equal(o.Kubelet.Renewed) {
-		o.Kubelet = read
+// correct keeps the proof of silence only for a Lease that still is as the monitor saw it. A renewal of either Lease voids
+// what the node's peers have reported of its silence.
+func (l *Leases) correct(h fence.Heartbeats) fence.Heartbeats {
+	if read := beatOf(&l.Kubelet); !read.Renewed.Equal(h.Kubelet.Renewed) {
+		h.Kubelet, h.Peers.Loss = read, nil
 	}
-	if read := beatOf(&leases.Witness); !read.Renewed.Equal(o.Witness.Renewed) {
-		o.Witness = read
+	if read := beatOf(&l.Witness); !read.Renewed.Equal(h.Witness.Renewed) {
+		h.Witness, h.Peers.Loss, h.Peers.WitnessSilence = read, nil, 0
 	}
-	return o
+	return h
 }
 
-func (t *Tracker) heartbeats(seen Observation) fence.Heartbeats {
-	return fence.Heartbeats{Blind: t.Blind(), Kubelet: seen.Kubelet, Witness: seen.Witness}
+func (t *Tracker) heartbeats(n *trackedNode, seen Observation, boot boot, now clock.Instant) fence.Heartbeats {
+	return fence.Heartbeats{
+		Blind: t.Blind(), Kubelet: seen.Kubelet, Witness: n.witness.beat(seen.Witness),
+		Peers: t.peersOf(n, max(seen.KubeletHeard, boot.reported), now),
+	}
 }
 
 // Blind reports whether the monitor has no proof that it sees the heartbeats.
 func (t *Tracker) Blind() bool { return t.sight.Since == 0 }
 
 // Heard returns when the node's last heartbeat of either kind was seen, or zero.
-func (t *Tracker) Heard(node string) clock.Instant { return t.observe(node).Heard }
+func (t *Tracker) Heard(node string) clock.Instant { return t.observe(node).heard() }
 
 // Advance takes in the monitor's progress: its sight, and the nodes whose Leases have changed since the last call.
 // It must be called before anything is read from the tracker, because a monitor can go blind without any event.
@@ -89,6 +100,15 @@ func (t *Tracker) Advance(sight Sight, changed []string, now clock.Instant) {
 		t.update(t.deadlines[0], now)
 	}
 	t.settle(now)
+}
+
+// ProofWanted is the next time for which the monitor should prove its sight, because some node's silence may then change
+// how it is counted.
+func (t *Tracker) ProofWanted() clock.Instant {
+	if len(t.deadlines) == 0 {
+		return clock.Never
+	}
+	return t.deadlines[0].deadline.at
 }
 
 // scheduleLook notes when more silence could change how the node is counted. The time is on the clock of

@@ -102,6 +102,7 @@ func (t *Tracker) regroup(n *trackedNode, policies []*v1alpha1.FencePolicy) {
 	for _, role := range noderole.All(n.Node.Labels) {
 		groups = append(groups, groupID{quorumGroup, quorums[role]})
 	}
+	t.news.Cells = true
 	t.census.leave(n)
 	t.census.join(n, groups)
 }

@@ -7,6 +7,8 @@
 //	tracker.go     nodes, and the facts for one step
 //	heartbeats.go  silence, blindness, and when a silent node next needs a look
 //	boot.go        condition clocks, and the cap on silence after a new boot
+//	peers.go       what the witnesses report of each other
+//	cells.go       which witnesses belong in a cell, and how their peers reach them
 //	census.go      how many nodes are suspect or off, by policy, failure domain and quorum
 //	policies.go    which policies select a node
 //	records.go     the NodeFences
@@ -39,12 +41,18 @@ type Tracker struct {
 	addresses addresses
 	uuids     systemuuid.Index[string]
 	news      News
+	// reportedOn are the nodes whose peers have said something new during the present change.
+	reportedOn sets.Set[*trackedNode]
 }
 
 // trackedNode is all that is known of one Node object.
 type trackedNode struct {
 	fence.Member
-	boot boot
+	boot    boot
+	witness witness
+	// lostAt is when its witness had last been heard, at the last time that the node was lost.
+	peerState PeerState
+	lostAt    clock.Instant
 	// cadence is carried over to the next boot, whose kubelet most likely has the same settings.
 	cadence fence.Cadence
 	// groups are those that the node counts in, and counted is what it adds to each of them.
@@ -67,6 +75,8 @@ type News struct {
 	Roster bool
 	// Doubts says that a device was put in doubt, or cleared. Verified says that a power cycle has verified an outlet.
 	Doubts, Verified bool
+	// Cells says that the result of [Tracker.Witnesses] may have changed.
+	Cells bool
 }
 
 func noNews() News { return News{Nodes: sets.New[string](), Policies: sets.New[string]()} }
@@ -77,6 +87,7 @@ func New(maxUnhealthy intstr.IntOrString, observe func(node string) Observation)
 	return &Tracker{
 		observe: observe, nodes: map[string]*trackedNode{}, policies: map[string]Policy{}, news: noNews(),
 		census: newCensus(maxUnhealthy), records: newRecords(), addresses: newAddresses(),
+		reportedOn: sets.New[*trackedNode](),
 	}
 }
 
@@ -140,14 +151,22 @@ func (t *Tracker) remove(n *trackedNode) {
 	t.uuids.Set(name, "")
 	t.deadlines.set(n, clock.Never)
 	delete(t.nodes, name)
+	t.reportedOn.Delete(n)
+	t.noteReportsOf(n.witness)
 	t.news.Nodes.Insert(name)
-	t.news.Roster = true
+	t.news.Roster, t.news.Cells = true, true
 }
 
 // update looks at the node's heartbeats and record again, and counts it anew.
 func (t *Tracker) update(n *trackedNode, now clock.Instant) {
-	name, before := n.Node.Name, n.Member
-	observed := t.heartbeats(t.observe(name))
+	name, before, witnessBefore := n.Node.Name, n.Member, n.witness
+	seen := t.observe(name)
+	if n.witness = n.witness.next(seen, now); !n.witness.saysTheSameAs(witnessBefore) {
+		t.noteReportsOf(witnessBefore)
+		t.noteReportsOf(n.witness)
+	}
+	t.news.Cells = t.news.Cells || !n.witness.sameMember(witnessBefore)
+	observed := t.heartbeats(n, seen, n.boot, now)
 	n.cadence = n.cadence.Next(observed)
 	n.Heartbeats, n.Record = n.boot.adjust(observed, n.cadence, now), t.records.open(name)
 	if n.Alive() {
@@ -164,6 +183,10 @@ func (t *Tracker) update(n *trackedNode, now clock.Instant) {
 	if n.Kubelet.Renewed.IsZero() != before.Kubelet.Renewed.IsZero() || n.HasWitness() != before.HasWitness() {
 		t.notePolicies(n)
 	}
+	if state := t.peerStateOf(n); state != n.peerState {
+		n.peerState = state
+		t.notePolicies(n)
+	}
 }
 
 func (t *Tracker) notePolicies(n *trackedNode) {
@@ -174,6 +197,10 @@ func (t *Tracker) notePolicies(n *trackedNode) {
 
 // settle ends a change. Only now are the groups judged, so that a half-made change is never taken for a storm.
 func (t *Tracker) settle(now clock.Instant) {
+	for len(t.reportedOn) > 0 {
+		n, _ := t.reportedOn.PopAny()
+		t.update(n, now)
+	}
 	brakes, storms := t.census.judge(now)
 	t.news.Brakes = t.news.Brakes || brakes
 	for _, group := range storms {
@@ -191,12 +218,13 @@ func (t *Tracker) Facts(node *corev1.Node, leases *Leases, now clock.Instant) fe
 		n = &trackedNode{}
 	}
 	seen, boot := t.observe(node.Name), n.boot.next(node, now)
+	heartbeats := t.heartbeats(n, seen, boot, now)
 	if leases != nil {
-		seen = seen.correctedBy(*leases)
+		heartbeats = leases.correct(heartbeats)
 	}
 	facts := fence.Facts{
-		Node: node, Policies: t.Selecting(node), Heartbeats: boot.adjust(t.heartbeats(seen), n.cadence, now),
-		Conditions: boot.conditionTimes(now), Kdump: t.addresses.kdump(n, seen.Heard, now),
+		Node: node, Policies: t.Selecting(node), Heartbeats: boot.adjust(heartbeats, n.cadence, now),
+		Conditions: boot.conditionTimes(now), Kdump: t.addresses.kdump(n, seen.heard(), now),
 		ClusterHealth: t.ClusterHealth(node.Name, now),
 	}
 	if !facts.Blind {

@@ -220,7 +220,8 @@ func TestTheMonitorsVerdictsBecomeBeats(t *testing.T) {
 	alive := silence.Verdict{Lease: new(lease(epoch)), State: silence.Alive, Heard: 7}
 	expect.Equal(t, "both", tracker.Observe(listed, alive), tracker.Observation{
 		Kubelet: fence.Beat{Renewed: epoch, Duration: 40 * time.Second, Silence: time.Second, NeverHeard: true},
-		Witness: fence.Beat{Renewed: epoch, Duration: 40 * time.Second, Heard: true}, Heard: 7,
+		Witness: fence.Beat{Renewed: epoch, Duration: 40 * time.Second, Heard: true}, WitnessHeard: 7,
+		WitnessLease: alive.Lease,
 	})
 	expect.Equal(t, "none", tracker.Observe(silence.Verdict{}, silence.Verdict{}), tracker.Observation{})
 }

@@ -95,3 +95,8 @@ func explain(err error, verb, kind, resource, namespace, name string) error {
 	}
 	return fmt.Errorf("cannot %s %s: %w; %s", verb, object, err, remedy)
 }
+
+// LostRace reports whether a write failed only because someone else changed, made or deleted the Lease first.
+func LostRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || IsLeaseMissing(err)
+}

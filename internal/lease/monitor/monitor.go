@@ -28,6 +28,8 @@ type Config struct {
 	Selector                  labels.Selector
 	SilentAfter, BlindAfter   time.Duration
 
+	// ProbeTag begins the holder of this monitor's probes, by which the monitors that share the probe can know it.
+	ProbeTag string
 	// OnVerdict is called when a heartbeat's state changes.
 	OnVerdict func(silence.Verdict)
 	// OnUpdate is called whenever the judge has taken something in. The Lease is nil unless that was a change to it.

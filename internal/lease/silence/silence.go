@@ -76,6 +76,8 @@ type Judge struct {
 	lastSent  clock.Instant
 	// nextDeadline is no later than the first deadline that has no probe yet.
 	nextDeadline clock.Instant
+	// wanted is a time for which the caller wants a probe.
+	wanted clock.Instant
 }
 
 // New returns a judge that calls changed for each new state. With silentAfter zero, each Lease's own
@@ -202,8 +204,16 @@ func (j *Judge) Plan(now clock.Instant) (probe uint64, wake clock.Instant) {
 	return probe, j.probeAt()
 }
 
+// WantProof has a probe sent at this time, in place of any that was asked for before. It is for a caller with limits of
+// its own, which would otherwise wait for the next routine probe.
+func (j *Judge) WantProof(at clock.Instant) { j.wanted = at }
+
 func (j *Judge) probeAt() clock.Instant {
-	return max(min(j.lastSent.Add(j.blindAfter/4), j.nextDeadline), j.lastSent.Add(closestProbes))
+	at := min(j.lastSent.Add(j.blindAfter/4), j.nextDeadline)
+	if j.wanted > j.lastSent {
+		at = min(at, j.wanted)
+	}
+	return max(at, j.lastSent.Add(closestProbes))
 }
 
 func (j *Judge) findNextDeadline() {

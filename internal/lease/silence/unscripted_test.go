@@ -63,3 +63,17 @@ func TestOnlyTheDeadAreAccused(t *testing.T) {
 		}
 	})
 }
+
+func TestAProbeIsSentOnceForATimeThatIsWanted(t *testing.T) {
+	start := clock.Instant(time.Hour)
+	judge := silence.New(limit, blindAfter, func(silence.Verdict) {})
+	probe, _ := judge.Plan(start)
+	judge.Probed(probe, start)
+	judge.WantProof(start.Add(tick))
+	if probe, wake := judge.Plan(start); probe != 0 || wake != start.Add(tick) {
+		t.Fatalf("before the time, the judge has the probe %d and wakes after %v", probe, wake.Sub(start))
+	}
+	if probe, wake := judge.Plan(start.Add(tick)); probe == 0 || wake != start.Add(tick+blindAfter/4) {
+		t.Fatalf("at the time, the judge has the probe %d and wakes after %v", probe, wake.Sub(start))
+	}
+}

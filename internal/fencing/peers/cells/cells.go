@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/tenure/tenure/internal/fencing/peers"
 )
 
 // A cell has from smallest to largest members, unless the cluster has only two witnesses. New cells get the usual size,
 // which leaves room either way.
-const smallest, usual, largest = 3, 5, 7
+const smallest, usual, largest = 3, 5, peers.LargestCell
 
 // Regroup returns the cells for these nodes, each as a sorted list of names. domains has the failure domain of every node,
 // or nothing for a node that shares its fate with no other.

@@ -29,11 +29,12 @@ var worlds = map[string]struct {
 	play  sim.World
 	flaws []sim.Flaw
 }{
-	"election":   {election.Play, election.Flaws()},
-	"fencing":    {fencing.Play, fencing.Flaws()},
-	"server":     {server.Play, server.Flaws()},
-	"peers":      {peers.Play, peers.Flaws()},
-	"peers-5000": {peers.PlayLarge(5000), nil},
+	"election":      {election.Play, election.Flaws()},
+	"fencing":       {fencing.Play, fencing.Flaws()},
+	"fencing-peers": {fencing.PlayWithPeers, fencing.PeerFlaws()},
+	"server":        {server.Play, server.Flaws()},
+	"peers":         {peers.Play, peers.Flaws()},
+	"peers-5000":    {peers.PlayLarge(5000), nil},
 }
 
 // choose returns the named world, with the flaw in it if one is named.
@@ -41,7 +42,7 @@ func choose(name, flaw string) (sim.World, error) {
 	world, known := worlds[name]
 	if !known || flag.NArg() != 1 {
 		return nil, errors.New(
-			"say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] election|fencing|peers|peers-5000|server`",
+			"say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] election|fencing|fencing-peers|peers|peers-5000|server`",
 		)
 	}
 	var names []string

@@ -4,7 +4,7 @@
 //
 // It has three parts, which know different things:
 //
-//	the truth    machine.go, pods.go, sockets.go and api.go, changed by faults.go and operator.go
+//	the truth    machine.go, peers.go, pods.go, sockets.go and api.go, changed by faults.go and operator.go
 //	the shells   replica.go, term.go, facts.go, actions.go, outlets.go, attempts.go and jobs.go, which know only what
 //	             the API server and the devices tell them, and step a node only on an event or a deadline
 //	the oracles  rules.go and the files judge_*.go, which go by the truth and call no code that ships

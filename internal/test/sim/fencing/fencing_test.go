@@ -51,10 +51,22 @@ func TestNoRuleIsBroken(t *testing.T) {
 	simtest.RequireHappenings(t, tally, happenings)
 }
 
+func TestNoRuleIsBrokenWithPeers(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
+	tally, violation := sim.Run(fencing.PlayWithPeers, 1, 300, "")
+	if violation != nil {
+		t.Fatalf("%v\nReplay it with: go run ./internal/test/cmd/sim -seed %d fencing-peers", violation, violation.Seed)
+	}
+	simtest.RequireHappenings(t, tally, []string{
+		"cut as lost", "release before the kubelet is missed", "brake CutOff", "stall", "witness frozen out of reach",
+	})
+}
+
 func TestASeedReplaysItsHistory(t *testing.T) {
 	trace := func(seed uint64) string {
 		var text strings.Builder
-		expect.Equal(t, "violation", sim.Replay(fencing.Play, seed, sim.Tally{}, &text), nil)
+		world := []sim.World{fencing.Play, fencing.PlayWithPeers}[seed%2]
+		expect.Equal(t, "violation", sim.Replay(world, seed, sim.Tally{}, &text), nil)
 		return text.String()
 	}
 	for seed := range uint64(20) {
@@ -66,6 +78,7 @@ func TestASeedReplaysItsHistory(t *testing.T) {
 
 func TestEveryFlawIsCaught(t *testing.T) {
 	simtest.RequireFlawsCaught(t, fencing.Play, fencing.Flaws(), 10_000)
+	simtest.RequireFlawsCaught(t, fencing.PlayWithPeers, fencing.PeerFlaws(), 2000)
 }
 
 // These histories are too rare for TestNoRuleIsBroken to meet them.

@@ -25,6 +25,31 @@ func named(name, rule string, hint uint64) sim.Flaw {
 
 var flaws = slices.Concat(releaseFlaws, evidenceFlaws, commandFlaws, outletFlaws, brakeFlaws, recordFlaws, requestFlaws)
 
+var peerFlaws = []flaw{{
+	Flaw:   named("a lost node is dead under any policy", OnlyTheDead, 14),
+	policy: func(_ *nodeFence, p *spec) { p.LostFor = duration(lostFor) },
+}, {
+	Flaw: named("a lost node is given no time", OnlyTheDead, 10),
+	policy: func(_ *nodeFence, p *spec) {
+		if p.LostFor != nil {
+			p.LostFor = duration(0)
+		}
+	},
+}, {
+	Flaw: named("a node with a silent witness is lost", OnlyTheDead, 9),
+	facts: func(_ *nodeFence, f *fence.Facts) {
+		if silence := f.Peers.WitnessSilence; silence > 0 {
+			f.Peers.Loss = &fence.Loss{Reported: silence, By: []fence.LostBy{{Ago: silence}}}
+		}
+	},
+}, {
+	Flaw:   named("every outlet is verified", VerifiedIfEarly, 250),
+	outlet: func(o *fence.Outlet) { o.Verified = true },
+}, {
+	Flaw:   named("no node is spared", Spared, 106),
+	policy: func(_ *nodeFence, p *spec) { p.OnCutOff = v1alpha1.OnCutOffFence },
+}}
+
 var releaseFlaws = []flaw{{
 	Flaw: named("a command that was sent has worked", ConfirmedFence, 7),
 	facts: func(r *nodeFence, f *fence.Facts) {

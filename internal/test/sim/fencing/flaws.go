@@ -33,7 +33,12 @@ type flaw struct {
 }
 
 // Flaws lists every flaw that this world can inject.
-func Flaws() (all []sim.Flaw) {
+func Flaws() []sim.Flaw { return describe(flaws) }
+
+// PeerFlaws lists those that only [PlayWithPeers] can show.
+func PeerFlaws() []sim.Flaw { return describe(peerFlaws) }
+
+func describe(flaws []flaw) (all []sim.Flaw) {
 	for _, f := range flaws {
 		all = append(all, f.Flaw)
 	}
@@ -42,8 +47,10 @@ func Flaws() (all []sim.Flaw) {
 
 // flawNamed returns one that changes nothing if there is none of the name.
 func flawNamed(name string) flaw {
-	if i := slices.IndexFunc(flaws, func(f flaw) bool { return f.Name == name }); i >= 0 {
-		return flaws[i]
+	for _, list := range [][]flaw{flaws, peerFlaws} {
+		if i := slices.IndexFunc(list, func(f flaw) bool { return f.Name == name }); i >= 0 {
+			return list[i]
+		}
 	}
 	return flaw{}
 }

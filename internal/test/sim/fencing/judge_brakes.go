@@ -68,7 +68,7 @@ func (i *incident) judgeNeed(t *term) {
 func (m *machine) clearlySilent(p *process) bool {
 	overdue := max(m.leaseDuration, m.longestGap)*11/10 + 2*time.Second
 	if m.hasWitness && m.frozenUntil == 0 && m.api.leases[m.index].witness != nil {
-		overdue = 4 * witnessInterval
+		overdue = 4*witnessInterval + m.slowing()
 	} else if m.api.leases[m.index].kubelet == nil {
 		return false
 	}

@@ -73,6 +73,7 @@ func (i *incident) judgeCut(t *term, record *v1alpha1.NodeFence, attempt v1alpha
 		i.judgeTest(record, attempt)
 	} else if record.Spec.Trigger != v1alpha1.TriggerManual && record.Status.Release == nil {
 		i.judgeNeed(t)
+		i.judgeCutOff()
 		if (i.state == running || i.state == hung) && i.bootID == record.Spec.BootID {
 			i.judgeEvidence(t, record.Spec.Trigger)
 		}
@@ -96,11 +97,15 @@ func (i *incident) judgeEvidence(t *term, trigger v1alpha1.Trigger) {
 	// Nothing is observed by a controller that is blind, and every clock restarts after a storm.
 	since := func(then time.Duration) time.Duration { return generously(i.Now - max(then, t.blindAt)) }
 	needed, heard := silentFor, i.kubeletAt
-	if outlived := i.kubeletAt-i.witnessAt > 2*witnessInterval; i.hasWitness && !outlived {
+	if outlived := i.kubeletAt-i.witnessAt > 2*witnessInterval+i.slowing(); i.hasWitness && !outlived {
 		needed, heard = witnessSilentFor, i.witnessAt
 	}
 	kubeletMissed := i.Now-i.kubeletAt > i.interval
-	dead := since(heard) >= needed && kubeletMissed
+	dead, calmNeeded := since(heard) >= needed && kubeletMissed, witnessSilentFor
+	if i.isLostForLongEnough(t) {
+		i.Note("cut as lost", i.name)
+		dead, calmNeeded = true, lostFor
+	}
 	ailing := trigger == v1alpha1.TriggerCondition && i.deadlockedAt != 0 && since(i.deadlockedAt) >= conditionTime
 	switch witnessSpeaks := i.hasWitness && i.Now-i.witnessAt <= witnessInterval; {
 	case witnessSpeaks && trigger == v1alpha1.TriggerSilence:
@@ -108,7 +113,7 @@ func (i *incident) judgeEvidence(t *term, trigger v1alpha1.Trigger) {
 	case !dead && !ailing:
 		i.Fail(OnlyTheDead, "%s is being cut for %s. It was seen silent for %v, and its kubelet has been for %v",
 			i.name, trigger, i.Now-max(heard, t.blindAt), i.Now-i.kubeletAt)
-	case !ailing && since(i.stormSeen) < witnessSilentFor:
+	case !ailing && since(i.stormSeen) < calmNeeded:
 		i.Fail(Storm, "%s is being cut only %v after a storm", i.name, i.Now-i.stormSeen)
 	}
 }

@@ -20,6 +20,9 @@ func (i *incident) judgeRelease(record *v1alpha1.NodeFence) {
 	if !i.Failed() && restsOnReading(record) && i.seemedOffAt < i.createdAt-oldestReading {
 		i.Fail(ConfirmedFence, "%s is released, though no device has said that it is off", i.name)
 	}
+	if !i.Failed() {
+		i.judgeEarlyRelease(record)
+	}
 	if isTest(record) {
 		i.Fail(HarmlessTest, "%s is released", i.name)
 	}

@@ -59,6 +59,7 @@ type machine struct {
 
 	pods
 	waits
+	peering
 }
 
 func (w *world) newMachine(index int) *machine {
@@ -200,7 +201,7 @@ func (m *machine) run() {
 	if m.state == dumping && m.Now-m.noticeAt >= 2*time.Second {
 		m.noticeAt = m.Now
 	}
-	if m.online() && m.hasWitness && m.Now >= m.frozenUntil && m.Now-m.witnessAt >= witnessInterval {
+	if m.online() && m.hasWitness && m.peer == nil && m.Now >= m.frozenUntil && m.Now-m.witnessAt >= witnessInterval {
 		m.witnessAt, m.api.leases[m.index].witness = m.Now, m.renew(witnessNamespace, 5*witnessInterval)
 	}
 	if !m.connected() {

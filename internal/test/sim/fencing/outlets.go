@@ -3,6 +3,7 @@ package fencing
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -116,7 +117,7 @@ func (t *term) outletsHear(node int) {
 	}
 }
 
-// describe knows of no UUIDs, so only a power cycle verifies an outlet here.
+// describe compares no UUIDs. Where the BMCs report them, one is taken to be verified while it has its node's address.
 func (t *term) describe(known *knownOutlet, heard clock.Instant) fence.Outlet {
 	config, doubts := known.config, t.tracker.Doubts()
 	known.verification.Update(outlet.Evidence{
@@ -124,6 +125,9 @@ func (t *term) describe(known *knownOutlet, heard clock.Instant) fence.Outlet {
 		Blamed: doubts.Blame(config.Node, known.id(), config.Assignments...),
 	})
 	config.Binding, config.Verified = known.verification.Binding(), known.verification.Verified()
+	if ownAddress := fingerprint(config.Node, ""); t.reportsUUIDs && config.Device == bmc {
+		config.Verified = config.Verified || !t.miswired && strings.HasPrefix(known.id().Fingerprint, ownAddress)
+	}
 	return known.Describe(config, doubts, heard, t.now())
 }
 

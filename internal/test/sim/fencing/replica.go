@@ -149,6 +149,9 @@ func (r *replica) followLeases() {
 		}
 		r.seen[i], r.changed, m.deliveredAt = stored, append(r.changed, m.name), r.Now
 	}
+	if r.mesh != nil { // The other histories show that nothing rests on such a prompt proof.
+		r.monitor.WantProof(r.tracker.ProofWanted())
+	}
 	if probe, _ := r.monitor.Plan(r.now()); probe != 0 {
 		r.monitor.Probed(probe, r.now())
 	}

@@ -13,10 +13,11 @@ import (
 
 // The rules on what is released.
 const (
-	ConfirmedFence = "nothing is released without a confirmed fence"
-	FreshReading   = "nothing is released on an old reading"
-	OneWriter      = "a released pod never writes again"
-	InOrder        = "taints and deletions come in their order"
+	ConfirmedFence  = "nothing is released without a confirmed fence"
+	FreshReading    = "nothing is released on an old reading"
+	OneWriter       = "a released pod never writes again"
+	VerifiedIfEarly = "only a verified outlet's reading releases a node before its kubelet is missed"
+	InOrder         = "taints and deletions come in their order"
 )
 
 // The rules on what is switched.
@@ -44,6 +45,7 @@ const (
 	DryRun        = "a dry run changes nothing"
 	Ambiguous     = "two policies or a shared outlet hold"
 	WitnessAlive  = "a live witness holds"
+	Spared        = "a node that is only cut off is spared, if its policy says so"
 	RebootGrace   = "a cordoned node has time to reboot"
 	NothingToMove = "a node with nothing to move is spared"
 	Storm         = "too many suspects hold"

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/fencing/peers/cells"
 )
 
 // mostSteps is how many a node gets in a row, and mostRounds is how often in a tick the term looks for more work.
@@ -40,6 +41,7 @@ type term struct {
 	// addressed is the version of the devices' specs that the outlets were resolved from.
 	addressed int
 	wasBlind  bool
+	planner   cells.Planner
 }
 
 type nodeMemory struct {
@@ -141,6 +143,7 @@ func (t *term) resume() bool {
 
 // work steps the nodes that have news or a deadline, and no others.
 func (t *term) work() {
+	t.assignCells()
 	for round, busy := 0, true; busy && round < mostRounds && t.runs(); round++ {
 		t.takeNews()
 		t.readOutlets()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/test/sim"
+	"github.com/tenure/tenure/internal/test/sim/mesh"
 )
 
 const (
@@ -57,6 +58,10 @@ type world struct {
 	setting
 	flaw flaw
 
+	// mesh is nil unless witnesses have peers. reportsUUIDs says that each BMC verifies itself, if it is the node's own.
+	mesh         *mesh.Mesh
+	reportsUUIDs bool
+
 	api      api
 	machines []*machine
 	replicas []*replica
@@ -96,8 +101,10 @@ func oneOf[T any](w *world, choices ...T) T { return choices[w.IntN(len(choices)
 func duration(d time.Duration) *metav1.Duration { return &metav1.Duration{Duration: d} }
 
 // Play is a [sim.World].
-func Play(h *sim.History) {
-	w := newWorld(h)
+func Play(h *sim.History) { newWorld(h).play() }
+
+func (w *world) play() {
+	h := w.History
 	for ; !h.Failed() && !w.settled(); h.Now, w.moments = h.Now+tick, 0 {
 		switch {
 		case h.Now > faultsEnd+patience:
@@ -111,6 +118,7 @@ func Play(h *sim.History) {
 		for _, m := range w.machines {
 			m.run()
 		}
+		w.runPeers()
 		w.runJobs()
 		for _, r := range w.replicas {
 			r.run()

@@ -33,7 +33,7 @@ func Flaws() []sim.Flaw {
 		{Name: kernelIgnored, Rule: KernelIsLife},
 		{Name: pathAssumed, Rule: KernelIsLife},
 		{Name: pauseUnnoticed, Rule: KernelIsLife, Hint: 32},
-		{Name: marksIgnored, Rule: WriterIsAlive, Hint: 60},
+		{Name: marksIgnored, Rule: WriterIsAlive, Hint: 133},
 		{Name: ageIgnored, Rule: WriteVoids},
 		{Name: neverSpeaksUp, Rule: WriterIsAlive},
 		{Name: silenceDoubled, Rule: MildIsHarmless},

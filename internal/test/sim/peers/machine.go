@@ -219,8 +219,8 @@ func (m *machine) store(report *peers.Report, interval time.Duration, stored fun
 			return
 		}
 		m.lease = lease{report, m.Now, interval, count, heard}
-		if report != nil && peers.Key(report.Key) != m.key {
-			m.key = peers.Key(report.Key)
+		if report != nil && report.Key != m.key {
+			m.key = report.Key
 			m.publish(m.cell.Members)
 		}
 		m.writes++

@@ -1,4 +1,6 @@
-package heartbeat
+// Package beat writes one heartbeat's Lease. The package heartbeat and the witness are both built on it, and each decides
+// for itself when to write.
+package beat
 
 import (
 	"context"
@@ -9,7 +11,6 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -17,14 +18,33 @@ import (
 	"github.com/tenure/tenure/internal/lease/leasekind"
 )
 
+// ErrReplaced is heartbeat.ErrReplaced.
+var ErrReplaced = errors.New("another process has taken over the Lease")
+
 var errElection = errors.New(
 	"the Lease belongs to an election, whose leader a heartbeat would depose: use another name",
 )
 
-// writer makes the requests of one call of Run, and knows which versions of the Lease it wrote.
-type writer struct {
-	SenderConfig
-	client *leaseclient.Client
+const (
+	// RepeatedFailures is how many failures in a row are worth telling a user of.
+	RepeatedFailures = 3
+	// leaveTimeout bounds how long an unreachable API server can hold up a program's exit.
+	leaveTimeout = 5 * time.Second
+)
+
+// IsFinal reports whether the error means that the Lease is not this writer's to renew.
+func IsFinal(err error) bool { return errors.Is(err, ErrReplaced) || errors.Is(err, errElection) }
+
+// Writer knows which versions of the Lease it wrote. It is not safe for concurrent use. The fields that it shares with
+// heartbeat.SenderConfig must have been checked, and have their defaults filled in.
+type Writer struct {
+	Client                    *leaseclient.Client
+	Namespace, Name, Identity string
+	Labels                    map[string]string
+	Duration, Interval        time.Duration
+	Prepare                   func(context.Context, *metav1.ObjectMeta) error
+	// Amend, if it is set, has the last word on each version, whose renewTime is set by then.
+	Amend func(*coordinationv1.Lease)
 
 	// lease is the version to write over. When it is nil, the Lease has to be read.
 	lease *coordinationv1.Lease
@@ -36,8 +56,11 @@ type writer struct {
 	roundTrip time.Duration
 }
 
-// beat makes one attempt at a renewal. A conflict is no failure, unless it keeps happening.
-func (w *writer) beat(ctx context.Context, failures int) (err error) {
+// Stored returns the last version that is known to be this writer's, or nil. It has what others have added since.
+func (w *Writer) Stored() *coordinationv1.Lease { return w.own }
+
+// Beat makes one attempt at a renewal. A conflict is no failure, unless it keeps happening.
+func (w *Writer) Beat(ctx context.Context, failures int) (err error) {
 	// The timeout lets four attempts fit into one duration. After four failures a slow answer is better than none, so
 	// the timeout grows, but it stays short enough to notice the end of an outage well within a duration.
 	patience := min(max((w.Duration-w.Interval)/4, 2*w.roundTrip), w.Duration/2, 10*time.Second)
@@ -50,7 +73,7 @@ func (w *writer) beat(ctx context.Context, failures int) (err error) {
 				return err
 			}
 		}
-		if err = w.write(ctx, patience); !lostRace(err) {
+		if err = w.write(ctx, patience); !leaseclient.LostRace(err) {
 			return err
 		}
 		w.lease = nil
@@ -58,11 +81,7 @@ func (w *writer) beat(ctx context.Context, failures int) (err error) {
 	return err
 }
 
-func lostRace(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || leaseclient.IsLeaseMissing(err)
-}
-
-func (w *writer) request(
+func (w *Writer) request(
 	ctx context.Context, verb string, patience time.Duration, send func(context.Context) error,
 ) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -74,15 +93,15 @@ func (w *writer) request(
 		return nil
 	}
 	if !leaseclient.IsRefusal(err) {
-		w.client.Reconnect()
+		w.Client.Reconnect()
 	}
 	return leaseclient.Explain(err, verb, w.Namespace, w.Name)
 }
 
-func (w *writer) read(ctx context.Context, patience time.Duration) error {
+func (w *Writer) read(ctx context.Context, patience time.Duration) error {
 	var found *coordinationv1.Lease
 	err := w.request(ctx, "get", patience, func(ctx context.Context) (err error) {
-		found, err = w.client.Get(ctx, w.Namespace, w.Name)
+		found, err = w.Client.Get(ctx, w.Namespace, w.Name)
 		return err
 	})
 	switch {
@@ -104,7 +123,7 @@ func (w *writer) read(ctx context.Context, patience time.Duration) error {
 	return nil
 }
 
-func (w *writer) wrote(lease *coordinationv1.Lease) bool {
+func (w *Writer) wrote(lease *coordinationv1.Lease) bool {
 	if leasekind.Holder(lease) != w.Identity || lease.Spec.RenewTime == nil {
 		return false
 	}
@@ -120,14 +139,14 @@ func (w *writer) wrote(lease *coordinationv1.Lease) bool {
 	return slices.ContainsFunc(w.unsettled, lease.Spec.RenewTime.Time.Equal)
 }
 
-func (w *writer) write(ctx context.Context, patience time.Duration) error {
+func (w *Writer) write(ctx context.Context, patience time.Duration) error {
 	lease, err := w.draft(ctx)
 	if err != nil {
 		return err
 	}
-	verb, store := "update", w.client.Update
+	verb, store := "update", w.Client.Update
 	if lease.UID == "" {
-		verb, store = "create", w.client.Create
+		verb, store = "create", w.Client.Create
 	}
 	return w.request(ctx, verb, patience, func(ctx context.Context) error {
 		stored, err := store(ctx, lease)
@@ -140,7 +159,7 @@ func (w *writer) write(ctx context.Context, patience time.Duration) error {
 	})
 }
 
-func (w *writer) draft(ctx context.Context) (*coordinationv1.Lease, error) {
+func (w *Writer) draft(ctx context.Context) (*coordinationv1.Lease, error) {
 	lease := w.lease.DeepCopy()
 	for key, value := range w.Labels {
 		metav1.SetMetaDataLabel(&lease.ObjectMeta, key, value)
@@ -167,18 +186,23 @@ func (w *writer) draft(ctx context.Context) (*coordinationv1.Lease, error) {
 		LeaseDurationSeconds: ptr.To(int32(w.Duration / time.Second)), //nolint:gosec // The duration is at most a day.
 		RenewTime:            &metav1.MicroTime{Time: time.Now().Truncate(time.Microsecond)},
 	}
+	if w.Amend != nil {
+		w.Amend(lease)
+	}
 	return lease, nil
 }
 
-// leave deletes the Lease, unless another process has taken it over.
-func (w *writer) leave(ctx context.Context) (err error) {
+// Leave deletes the Lease, unless another process has taken it over. It goes on for a few seconds after ctx has ended.
+func (w *Writer) Leave(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer cancel()
 	if w.own == nil && len(w.unsettled) == 0 {
 		return nil
 	}
 	const attempts = 3
 	for range attempts {
 		if w.lease == nil || len(w.unsettled) > 0 {
-			if err = w.read(ctx, leaveTimeout/attempts); errors.Is(err, ErrReplaced) || errors.Is(err, errElection) {
+			if err = w.read(ctx, leaveTimeout/attempts); IsFinal(err) {
 				return nil
 			} else if err != nil {
 				continue
@@ -189,7 +213,7 @@ func (w *writer) leave(ctx context.Context) (err error) {
 		}
 		err = w.request(
 			ctx, "delete", leaveTimeout/attempts,
-			func(ctx context.Context) error { return w.client.Delete(ctx, w.lease) },
+			func(ctx context.Context) error { return w.Client.Delete(ctx, w.lease) },
 		)
 		if err == nil || leaseclient.IsLeaseMissing(err) {
 			return nil
