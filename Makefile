@@ -29,6 +29,7 @@ sim:
 	bin/sim -count 6000 peers
 	bin/sim -count 2 peers-5000
 	bin/sim -count 100000 fencing
+	bin/sim -count 20000 fencing-peers
 
 # `make test` runs each target on its seeds. This explores, for so many inputs each.
 FUZZ ?= 20000x
@@ -53,9 +54,10 @@ $$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get i
 endef
 
 # The fencing tests drive real agents against real IPMI and SNMP servers, and run Jobs in a sandbox.
-# The Redis example runs in one too. redis-tools has the server's program, and unlike redis-server it starts no service.
+# As root, the simulated machines' network needs ip and nft. The Redis example runs in a sandbox too.
+# redis-tools has the server's program, and unlike redis-server it starts no service.
 agents:
-	$(call install,openipmi ipmitool fence-agents snmp snmpd bubblewrap redis-tools iproute2)
+	$(call install,openipmi ipmitool fence-agents snmp snmpd bubblewrap redis-tools iproute2 nftables)
 
 # TESTED lists the packages of PACKAGES that have tests.
 TESTED = $(or $(patsubst $(shell GOWORK=off go list -m)%,.%,$(shell go list -e -f \
@@ -117,7 +119,7 @@ dist:
 
 test-nodes: agents bin/helm
 	@[ "$$(id -u)" = 0 ] || { echo "This makes a network namespace and a root file system, so run it as root." >&2; exit 1; }
-	$(call install,qemu-system-x86 buildah mmdebstrap debian-archive-keyring nftables e2fsprogs)
+	$(call install,qemu-system-x86 buildah mmdebstrap debian-archive-keyring e2fsprogs)
 	$(MAKE) --no-print-directory images
 	go test -tags nodes -v -count=1 -timeout 40m ./internal/test/qemu
 

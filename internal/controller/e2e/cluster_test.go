@@ -40,7 +40,7 @@ func TestWholeClusterFaults(t *testing.T) {
 	}
 
 	t.Run("the API freezes for a minute", func(t *testing.T) {
-		s := sceneIn(t, r, 3, installation.RealMachine())
+		s := sceneIn(t, r, 3, realMachine())
 		s.Policy.Spec.SilentFor, s.Policy.Spec.WitnessSilentFor = nil, nil
 		s.Policy.Spec.UnhealthyConditions = []v1alpha1.UnhealthyCondition{
 			{Type: fakenodes.Deadlock, Status: metav1.ConditionTrue, For: *duration(time.Minute)},

@@ -29,6 +29,7 @@ import (
 	"github.com/tenure/tenure/internal/test/lab/assets"
 	"github.com/tenure/tenure/internal/test/lab/bmc"
 	"github.com/tenure/tenure/internal/test/lab/fakenodes"
+	"github.com/tenure/tenure/internal/test/lab/fleet"
 	"github.com/tenure/tenure/internal/test/lab/installation"
 	"github.com/tenure/tenure/internal/test/lab/labtest"
 )
@@ -57,6 +58,13 @@ func quickMachine() fakenodes.Options {
 	return fakenodes.Options{LeaseDuration: 16 * time.Second, WitnessInterval: time.Second, BootTime: time.Second}
 }
 
+// realMachine has the default timings. Like quickMachine it has no peers, whose cells would mix the scenes.
+func realMachine() fakenodes.Options {
+	machine := installation.RealMachine()
+	machine.Peers = false
+	return machine
+}
+
 func duration(d time.Duration) *metav1.Duration { return &metav1.Duration{Duration: d} }
 
 var (
@@ -79,7 +87,7 @@ func shared(t *testing.T) *installation.Installation {
 			expect.Check(t, os.Symlink("/usr/sbin"+agent, agentDir+agent))
 		}
 		expect.Check(t, os.Symlink(exampleAgent(t), agentDir+"/fence_relay"))
-		expect.Must(r.StartController(t.Context(), nil, "--max-unhealthy=100%", "--agent-dir", agentDir))(t)
+		expect.Must(r.StartController(t.Context(), nil, steadily("--max-unhealthy=100%", "--agent-dir", agentDir)...))(t)
 		sharedRig = r
 	})
 	if sharedRig == nil {
@@ -87,6 +95,9 @@ func shared(t *testing.T) *installation.Installation {
 	}
 	return sharedRig
 }
+
+// steadily adds timings with which no load can end a controller's term.
+func steadily(flags ...string) []string { return append(fleet.Steady().Flags(), flags...) }
 
 // startingClusters lets the private clusters start together, and holds every parallel test back until they have, because
 // a control plane that starts would starve a scenario.

@@ -12,8 +12,6 @@ import (
 	"github.com/tenure/tenure/internal/test/expect"
 	"github.com/tenure/tenure/internal/test/lab/bmc"
 	"github.com/tenure/tenure/internal/test/lab/fakenodes"
-	"github.com/tenure/tenure/internal/test/lab/fleet"
-	"github.com/tenure/tenure/internal/test/lab/installation"
 	"github.com/tenure/tenure/internal/test/lab/labtest"
 )
 
@@ -30,11 +28,11 @@ func (s *scene) awaitVerified(m *fakenodes.Machine, want v1alpha1.Verification) 
 // `tenure fence test` waits while any other node is being fenced, so these scenarios take turns in their own cluster.
 func TestVerifyingOutlets(t *testing.T) {
 	r := private(t)
-	expect.Must(r.StartController(t.Context(), nil, append(fleet.Steady().Flags(), "--max-unhealthy=100%")...))(t)
+	expect.Must(r.StartController(t.Context(), nil, steadily("--max-unhealthy=100%")...))(t)
 	// A test is called off if a heartbeat is overdue, which load alone could cause at the quick timings.
 	steadyScene := func(t *testing.T, size int) *scene {
 		t.Helper()
-		s := sceneIn(t, r, size, installation.RealMachine())
+		s := sceneIn(t, r, size, realMachine())
 		s.Policy.Spec.SilentFor, s.Policy.Spec.WitnessSilentFor = nil, nil
 		s.Policy.Spec.Attempts.Timeout = duration(time.Minute)
 		return s

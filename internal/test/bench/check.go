@@ -22,6 +22,7 @@ func (s *session) check(ctx context.Context) error {
 	}
 	s.say("Booting %d machines", outlets)
 	machine := installation.RealMachine()
+	machine.Peers = false
 	machine.WitnessInterval = 0
 	pool, err := r.AddPool(ctx, "worker", outlets, machine)
 	if err != nil {

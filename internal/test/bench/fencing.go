@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/tenure/tenure/internal/test/lab/fakenodes"
 	"github.com/tenure/tenure/internal/test/lab/footprint"
 	"github.com/tenure/tenure/internal/test/lab/installation"
+	"github.com/tenure/tenure/internal/test/lab/lan"
 )
 
 const fenceTarget = 15 * time.Second
@@ -31,8 +33,8 @@ type death struct {
 	work   string
 	trials int
 	// ipmiAgent is empty for Redfish.
-	ipmiAgent                   string
-	noWitness, powerLoss, stock bool
+	ipmiAgent                            string
+	noWitness, noPeers, powerLoss, stock bool
 }
 
 // casualty is one trial: a pool with a database on its first machine.
@@ -42,6 +44,8 @@ type casualty struct {
 	db   *fakenodes.Database
 	died time.Time
 	took time.Duration
+	// pastDue is how much of that came after the silence had lasted as long as the default policy asks.
+	pastDue time.Duration
 }
 
 func (s *session) startRig(ctx context.Context) (*installation.Installation, error) {
@@ -54,7 +58,7 @@ func (s *session) startRig(ctx context.Context) (*installation.Installation, err
 
 func (c *casualty) prepare(ctx context.Context, r *installation.Installation, name string, size int) (err error) {
 	machine := installation.RealMachine()
-	if c.noWitness {
+	if machine.Peers = !c.noWitness && !c.noPeers; c.noWitness {
 		machine.WitnessInterval = 0
 	}
 	if c.pool, err = r.AddPool(ctx, name, size, machine); err != nil {
@@ -85,8 +89,23 @@ func (c *casualty) die(ctx context.Context, r *installation.Installation) error 
 		}
 	}
 	bound, _, err := installation.AwaitMove(ctx, c.db, victim)
-	c.took = bound.Sub(c.died)
-	return err
+	if c.took = bound.Sub(c.died); err != nil || c.noWitness {
+		return err
+	}
+	records, err := c.pool.RecordsOf(ctx, victim)
+	if err != nil || len(records) == 0 {
+		return errors.Join(err, fmt.Errorf("the work of %s moved without a record", victim.Name))
+	}
+	last := records[0].Status.LastHeartbeats
+	c.pastDue = min(bound.Sub(last.Witness.Time)-10*time.Second, bound.Sub(last.Kubelet.Time)-11*time.Second)
+	return nil
+}
+
+func (c *casualty) checkDisk() error {
+	if spells, err := c.db.Disk.Read(); err != nil || len(spells.Overlaps()) > 0 {
+		return fmt.Errorf("the disk of %s shows two writers, or cannot be read: %v, %w", c.pool.Name, spells, err)
+	}
+	return nil
 }
 
 // taintWhenNotReady is the best that an administrator, or a script, can do without fencing.
@@ -118,6 +137,7 @@ func (s *session) fence(ctx context.Context) error {
 		{work: "hangs, with a witness and Redfish", trials: 6},
 		{work: "hangs, with a witness and `ipmi`", trials: 6, ipmiAgent: "ipmi"},
 		{work: "hangs, with a witness and `fence_ipmilan`", trials: 6, ipmiAgent: "fence_ipmilan"},
+		{work: "hangs, with a witness that has no peers", trials: 6, noPeers: true},
 		{work: "hangs, without a witness", trials: 3, noWitness: true},
 		{work: "loses power, without a witness", trials: 3, noWitness: true, powerLoss: true},
 	}
@@ -155,8 +175,8 @@ func (s *session) fence(ctx context.Context) error {
 	times := map[death]figure.Times{}
 	for _, c := range casualties {
 		times[c.death] = append(times[c.death], c.took)
-		if spells, err := c.db.Disk.Read(); err != nil || len(spells.Overlaps()) > 0 {
-			return fmt.Errorf("the disk of %s shows two writers, or cannot be read: %v, %w", c.pool.Name, spells, err)
+		if err := c.checkDisk(); err != nil {
+			return err
 		}
 	}
 	for _, d := range deaths {
@@ -173,6 +193,7 @@ func (s *session) fence(ctx context.Context) error {
 		}
 		s.report(result)
 	}
+	s.comparePeers(casualties, deaths[0], deaths[3])
 	if err := s.compareAgents(ctx, casualties, deaths[0], deaths[1]); err != nil {
 		return err
 	}
@@ -180,6 +201,20 @@ func (s *session) fence(ctx context.Context) error {
 		return err
 	}
 	return s.frozenConnections(ctx, r, times[deaths[0]])
+}
+
+// comparePeers leaves out the wait for the heartbeats to be overdue, which depends on when they were last sent.
+func (s *session) comparePeers(casualties []*casualty, with, without death) {
+	times := map[death]figure.Times{}
+	for _, c := range casualties {
+		times[c.death] = append(times[c.death], c.pastDue)
+	}
+	s.report(row{
+		work:   "From the end of a hung node's silence to its pod bound elsewhere, with peers",
+		tenure: times[with].String(), baseline: times[without].String() + " (no peers)",
+		ratio:  fmt.Sprintf("%.2f", ratio(times[with].Median(), times[without].Median())),
+		target: "no slower, to 0.1 s", met: times[with].Median() <= times[without].Median()+100*time.Millisecond,
+	})
 }
 
 // compareAgents leaves out the time to notice a death. That is the same for every agent, and varies by seconds.
@@ -280,6 +315,7 @@ func (s *session) soak(ctx context.Context, nodes int) error {
 	if err != nil {
 		return err
 	}
+	r.Datacenter.UseLAN(lan.Loopback())
 	var c casualty
 	s.say("Booting %d machines", nodes)
 	if err := c.prepare(ctx, r, "worker", nodes); err != nil {

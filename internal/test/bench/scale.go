@@ -15,6 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/test/lab"
 	"github.com/tenure/tenure/internal/test/lab/footprint"
 	"github.com/tenure/tenure/internal/test/lab/installation"
+	"github.com/tenure/tenure/internal/test/lab/lan"
 )
 
 const (
@@ -30,21 +31,28 @@ const (
 // atScale has the controller manager mark the silent nodes as NotReady no faster than it would in a real cluster.
 var atScale = lab.Options{ControllerManager: true, Scheduler: true, StockRates: true}
 
-// scale measures the controller in a large cluster: at rest, and while hundreds of nodes are silent.
-func (s *session) scale(ctx context.Context) error {
+// startLargeRig has one controller.
+func (s *session) startLargeRig(ctx context.Context) (*installation.Installation, error) {
 	r, err := installation.Start(ctx, s.Cluster, s.programs.Tenure)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	r.Datacenter.UseLAN(lan.InMemory())
 	// The simulated witnesses need no pods, and thousands of those would only load the control plane.
 	err = s.Client.AppsV1().DaemonSets(fence.WitnessNamespace).Delete(ctx, "tenure-witness", metav1.DeleteOptions{})
+	if err == nil {
+		_, err = r.StartController(ctx, nil)
+	}
+	return r, err
+}
+
+// scale measures the controller in a large cluster: at rest, and while hundreds of nodes are silent.
+func (s *session) scale(ctx context.Context) error {
+	r, err := s.startLargeRig(ctx)
 	if err != nil {
 		return err
 	}
-	leader, err := r.StartController(ctx, nil)
-	if err != nil {
-		return err
-	}
+	leader := r.Controllers()[0]
 	casualties := make([]casualty, 2*scaleTrials)
 	for i := range casualties {
 		if err := casualties[i].prepare(ctx, r, fmt.Sprint("db", i), 2); err != nil {
@@ -91,7 +99,7 @@ func (s *session) scale(ctx context.Context) error {
 
 func (s *session) addLargePools(ctx context.Context, r *installation.Installation) ([]*installation.Pool, error) {
 	machine := installation.RealMachine()
-	machine.WitnessInterval = 0
+	machine.WitnessInterval, machine.Peers = 0, false
 	var pools []*installation.Pool
 	for i := range largePools {
 		s.say("Booting %d machines", largePoolSize)
@@ -159,7 +167,9 @@ func (s *session) sayTimeline(ctx context.Context, c *casualty) error {
 	steps := ""
 	for _, record := range records {
 		for _, step := range record.Status.Timeline {
-			steps += fmt.Sprintf("%s %s, ", step.Reason, figure.Duration(step.Time.Sub(c.died)))
+			if step.Time.After(c.died) {
+				steps += fmt.Sprintf("%s %s, ", step.Reason, figure.Duration(step.Time.Sub(c.died)))
+			}
 		}
 	}
 	s.say("%s: %sbound %s", c.pool.Name, steps, figure.Duration(c.took))

@@ -1,5 +1,5 @@
-// Package chaos runs real processes, at default timings, on a control plane with two API servers, and keeps breaking
-// all of it.
+// Package chaos runs real processes on a control plane with two API servers, and keeps breaking all of it. The timings are
+// the defaults, except that the policy has the shortest lostFor.
 package chaos
 
 import (
@@ -75,7 +75,13 @@ func Run(ctx context.Context, duration time.Duration, out, progress io.Writer) e
 	if err != nil {
 		return err
 	}
-	monkeys := []monkey{apiServers{cluster, j}, controllers, nodes, bystanders{nodes}}
+	monkeys := []monkey{apiServers{cluster, j}, controllers, nodes, bystanders{nodes}, racks{nodes}}
+	for range pausers {
+		monkeys = append(monkeys, pauses{nodes})
+	}
+	if err := keepCoresBusy(cluster); err != nil {
+		return err
+	}
 	for _, e := range elections {
 		monkeys = append(monkeys, e)
 	}

@@ -7,11 +7,13 @@ import (
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -20,6 +22,7 @@ import (
 	"github.com/tenure/tenure/internal/test/lab"
 	"github.com/tenure/tenure/internal/test/lab/fakenodes"
 	"github.com/tenure/tenure/internal/test/lab/installation"
+	"github.com/tenure/tenure/internal/test/lab/lan"
 )
 
 // controllers are the two controller replicas. The first gets only gentle faults, and so lives through the whole run.
@@ -86,16 +89,31 @@ type nodes struct {
 
 	mu    sync.Mutex
 	dying *fakenodes.Machine
+	// pausing has the machines that are paused, or have only just resumed.
+	pausing sync.Map
 }
 
-const machines = 24
+const (
+	machines, rackSize = 24, 4
+	rackLabel          = "example.com/rack"
+	packetLoss         = 5
+	lostFor            = 2 * time.Second
+)
 
 func startNodes(ctx context.Context, in *installation.Installation, j *journal) (n *nodes, err error) {
 	n = &nodes{journal: j, installation: in, deaths: map[*fakenodes.Machine]int{}}
 	if n.pool, err = in.AddPool(ctx, "node", machines, installation.RealMachine()); err != nil {
 		return nil, err
 	}
-	return n, errors.Join(n.keepBusy(ctx, n.pool.Machines...), n.pool.Protect(ctx))
+	for i, m := range n.pool.Machines {
+		m.Impair(func(f *lan.Faults) { f.Loss = packetLoss })
+		patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"rack-%d"}}}`, rackLabel, i/rackSize)
+		_, patchErr := in.Client.CoreV1().Nodes().Patch(ctx, m.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		err = errors.Join(err, patchErr)
+	}
+	// A rack is within the default maxUnhealthy, so only the brake for failure domains protects it.
+	n.pool.Policy.Spec.LostFor, n.pool.Policy.Spec.FailureDomain = &metav1.Duration{Duration: lostFor}, rackLabel
+	return n, errors.Join(err, n.keepBusy(ctx, n.pool.Machines...), n.pool.Protect(ctx), n.pool.AwaitPeers(ctx))
 }
 
 // keepBusy gives every machine a pod, or a brake would hide a false fence.
@@ -124,13 +142,16 @@ func (n *nodes) strike(ctx context.Context) error {
 
 	began := time.Now()
 	n.deaths[m]++
-	switch rand.IntN(3) {
+	switch rand.IntN(4) {
 	case 0:
 		n.note("node deaths", "hang of "+m.Name)
 		m.Hang()
 	case 1:
 		n.note("node deaths", "partition of "+m.Name)
 		m.CutOff(true)
+	case 2:
+		n.note("node deaths", "freeze of "+m.Name)
+		m.Freeze()
 	default:
 		n.note("node deaths", "power loss of "+m.Name)
 		m.SetPower(false)
@@ -141,7 +162,7 @@ func (n *nodes) strike(ctx context.Context) error {
 	}
 	n.moves, n.disks = append(n.moves, bound.Sub(began)), append(n.disks, db)
 	m.CutOff(false)
-	if err := n.awaitRecovery(ctx, m, began); err != nil {
+	if err := n.pool.AwaitRecovery(ctx, m, began); err != nil {
 		return n.explain(ctx, m, err)
 	}
 	return errors.Join(n.keepBusy(ctx, m), persist(ctx, "the database is deleted", func() error {
@@ -153,24 +174,8 @@ func (n *nodes) strike(ctx context.Context) error {
 }
 
 func (n *nodes) recordsOf(ctx context.Context, m *fakenodes.Machine) []*v1alpha1.NodeFence {
-	records, _ := n.pool.Records(ctx) // It reads a cache.
-	return slices.DeleteFunc(records, func(r *v1alpha1.NodeFence) bool { return r.Spec.NodeName != m.Name })
-}
-
-// awaitRecovery presses the button of a machine that Tenure leaves off.
-func (n *nodes) awaitRecovery(ctx context.Context, m *fakenodes.Machine, since time.Time) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
-	defer cancel()
-	for clock.Sleep(ctx, time.Second) == nil {
-		for _, record := range n.recordsOf(ctx, m) {
-			if record.Status.Phase == v1alpha1.PhaseOff {
-				m.SetPower(true)
-			} else if record.Status.Phase == v1alpha1.PhaseRecovered && record.Status.PhaseSince.After(since) {
-				return nil
-			}
-		}
-	}
-	return fmt.Errorf("waiting for %s to recover: %w", m.Name, ctx.Err())
+	records, _ := n.pool.RecordsOf(ctx, m) // It reads a cache.
+	return records
 }
 
 func (n *nodes) explain(ctx context.Context, m *fakenodes.Machine, err error) error {
@@ -185,11 +190,16 @@ func (n *nodes) explain(ctx context.Context, m *fakenodes.Machine, err error) er
 }
 
 func (n *nodes) judge(ctx context.Context, out io.Writer) (err error) {
-	falseFences, overlaps := 0, 0
+	falseFences, overlaps, byPeers := 0, 0, 0
 	for _, m := range n.pool.Machines {
 		fences := slices.DeleteFunc(
 			n.recordsOf(ctx, m), func(r *v1alpha1.NodeFence) bool { return r.Status.Fence == nil },
 		)
+		for _, record := range fences {
+			if strings.HasPrefix(record.Status.Evidence, "its peers have lost") {
+				byPeers++
+			}
+		}
 		if extra := max(m.PowerCuts(), len(fences)) - n.deaths[m]; extra != 0 {
 			falseFences += extra
 			err = errors.Join(
@@ -212,32 +222,19 @@ func (n *nodes) judge(ctx context.Context, out io.Writer) (err error) {
 	if overlaps > 0 || len(n.moves) == 0 {
 		return errors.Join(err, fmt.Errorf("in %d deaths, a disk had two writers %d times", len(n.moves), overlaps))
 	}
+	if byPeers == 0 {
+		err = errors.Join(err, errors.New("no fence rested on the peers' reports, so the run says nothing about lostFor"))
+	}
 	slices.Sort(n.moves)
 	fmt.Fprintf(
 		out,
-		"  %d nodes: %d deaths, all fenced, with the pod bound elsewhere after a median of %s and at most %s; %d false fences; no disk had two writers\n",
+		"  %d nodes: %d deaths, all fenced, %d of them as lost, with the pod bound elsewhere after a median of %s and at most %s; %d false fences; no disk had two writers\n",
 		machines,
 		len(n.moves),
+		byPeers,
 		figure.Duration(n.moves[len(n.moves)/2]),
 		figure.Duration(slices.Max(n.moves)),
 		falseFences,
 	)
 	return err
-}
-
-// bystanders inflicts faults that do not kill a machine, and so must not get it fenced.
-type bystanders struct{ *nodes }
-
-func (b bystanders) strike(ctx context.Context) error {
-	m := b.pool.Machines[rand.IntN(machines)]
-	b.mu.Lock()
-	dying := b.dying
-	b.mu.Unlock()
-	if m == dying {
-		return nil
-	}
-	b.note("live nodes", "kubelet of "+m.Name+" cut off")
-	m.CutOffKubelet(true)
-	defer m.CutOffKubelet(false)
-	return clock.Sleep(ctx, rand.N(45*time.Second))
 }

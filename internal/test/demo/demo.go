@@ -10,6 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/test/lab"
 	"github.com/tenure/tenure/internal/test/lab/fleet"
 	"github.com/tenure/tenure/internal/test/lab/installation"
+	"github.com/tenure/tenure/internal/test/lab/lan"
 )
 
 // Run installs Tenure and plays every scene. The cluster needs the controller manager and the scheduler.
@@ -20,6 +21,7 @@ func Run(
 	if err != nil {
 		return err
 	}
+	in.Datacenter.UseLAN(lan.Loopback()) // The demo is the same for root as for anyone else.
 	if err := election(ctx, cluster, programs, timings, out); err != nil {
 		return err
 	}

@@ -17,7 +17,8 @@ import (
 	"github.com/tenure/tenure/internal/test/lab/installation"
 )
 
-// fencing hangs a node under a database, and then cuts half the nodes off. All timings are the defaults.
+// fencing takes the power from a node under a database, hangs the next one, and then cuts half the nodes off.
+// All timings are the defaults.
 func fencing(ctx context.Context, in *installation.Installation, out io.Writer) error {
 	fmt.Fprint(out, "\nFencing: six simulated machines with witnesses and Redfish BMCs, and the real controller.\n\n")
 	if _, err := in.StartController(ctx, nil); err != nil {
@@ -34,22 +35,35 @@ func fencing(ctx context.Context, in *installation.Installation, out io.Writer) 
 	if err := pool.Protect(ctx); err != nil {
 		return err
 	}
-	if err := hang(ctx, pool, db, out); err != nil {
+	if err := pool.AwaitPeers(ctx); err != nil {
+		return err
+	}
+	first := pool.Machines[0]
+	fmt.Fprintf(out, "%s loses power under a database pod.\n", first.Name)
+	if err := tell(ctx, pool, db, out, func(m *fakenodes.Machine) { m.SetPower(false) }, v1alpha1.PhaseOff); err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\n%s gets its power back, and %s hangs under the same pod.\n", first.Name, db.Pod().Spec.NodeName)
+	first.SetPower(true)
+	if err := tell(ctx, pool, db, out, (*fakenodes.Machine).Hang, v1alpha1.PhaseRecovering); err != nil {
 		return err
 	}
 	return cutOffHalf(ctx, pool, db, out)
 }
 
-func hang(ctx context.Context, pool *installation.Pool, db *fakenodes.Database, out io.Writer) error {
-	victim := pool.Machines[0]
-	fmt.Fprintf(out, "%s hangs under a database pod.\n", victim.Name)
-	victim.Hang()
+// tell strikes the database's machine, and prints its fence until the database has moved and the record is in the phase.
+func tell(
+	ctx context.Context, pool *installation.Pool, db *fakenodes.Database, out io.Writer, strike func(*fakenodes.Machine),
+	phase v1alpha1.Phase,
+) error {
+	victim := pool.Machine(db.Pod().Spec.NodeName)
 	died, diedInstant, shown := time.Now(), clock.Now(), 0
+	strike(victim)
 	say := func(after time.Duration, text string) { fmt.Fprintf(out, "  %6.2f s  %s\n", after.Seconds(), text) }
 
 	moved := false
-	return lab.Until(ctx, "the database has moved and the node has power", func(ctx context.Context) (bool, error) {
-		records, recordsErr := pool.Records(ctx)
+	return lab.Until(ctx, "the database has moved", func(ctx context.Context) (bool, error) {
+		records, recordsErr := pool.RecordsOf(ctx, victim)
 		spells, diskErr := db.Disk.Read()
 		if err := errors.Join(recordsErr, diskErr); err != nil || len(records) == 0 {
 			return false, err
@@ -63,16 +77,18 @@ func hang(ctx context.Context, pool *installation.Pool, db *fakenodes.Database, 
 			say(last.Start.Sub(diedInstant), "THE DATABASE RUNS ON "+last.Worker+", with its volume")
 			moved = true
 		}
-		return moved && records[0].Status.Phase == v1alpha1.PhaseRecovering, nil
+		return moved && records[0].Status.Phase == phase, nil
 	})
 }
 
 func cutOffHalf(ctx context.Context, pool *installation.Pool, db *fakenodes.Database, out io.Writer) error {
 	// The database's node is among them, so a wrong fence would have something to release.
-	half := slices.Clone(pool.Machines[1:])
-	first := slices.IndexFunc(half, func(m *fakenodes.Machine) bool { return m.Name == db.Pod().Spec.NodeName })
-	half[0], half[first] = half[first], half[0]
-	half = half[:3]
+	half := []*fakenodes.Machine{pool.Machine(db.Pod().Spec.NodeName)}
+	for _, m := range pool.Machines {
+		if len(half) < 3 && m != half[0] && m.PowerCuts() == 0 {
+			half = append(half, m)
+		}
+	}
 
 	fmt.Fprintf(
 		out, "\nA switch fails: %s, %s and %s are cut off, and the database goes on writing.\n", half[0].Name,
@@ -80,7 +96,7 @@ func cutOffHalf(ctx context.Context, pool *installation.Pool, db *fakenodes.Data
 	)
 	failed := time.Now()
 	for _, m := range half {
-		m.CutOff(true)
+		m.Unplug(true)
 	}
 	told := map[string]bool{}
 	follow := func(what string, over func(*v1alpha1.NodeFence) bool) error {
@@ -88,7 +104,8 @@ func cutOffHalf(ctx context.Context, pool *installation.Pool, db *fakenodes.Data
 		return lab.Until(ctx, what, func(ctx context.Context) (bool, error) {
 			records, err := pool.Records(ctx)
 			for _, record := range records {
-				if node := record.Spec.NodeName; node != pool.Machines[0].Name && !told[node] && over(record) {
+				if node := record.Spec.NodeName; slices.Contains(half, pool.Machine(node)) && !told[node] &&
+					over(record) {
 					told[node] = true
 					fmt.Fprintf(out, "  %6.2f s  %s: %s\n", time.Since(failed).Seconds(), node, record.Status.Message)
 				}
@@ -103,7 +120,7 @@ func cutOffHalf(ctx context.Context, pool *installation.Pool, db *fakenodes.Data
 	}
 	fmt.Fprintln(out, "The switch is back.")
 	for _, m := range half {
-		m.CutOff(false)
+		m.Unplug(false)
 	}
 	if err := follow("the records are closed", fence.Closed); err != nil {
 		return err

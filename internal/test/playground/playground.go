@@ -21,6 +21,7 @@ import (
 	"github.com/tenure/tenure/internal/test/lab/bmc"
 	"github.com/tenure/tenure/internal/test/lab/fakenodes"
 	"github.com/tenure/tenure/internal/test/lab/installation"
+	"github.com/tenure/tenure/internal/test/lab/lan"
 )
 
 // Lifetime is how long a playground runs if nobody stops it.
@@ -94,6 +95,7 @@ func install(ctx context.Context, cluster *lab.Cluster, tenure string) (*install
 	if err != nil {
 		return nil, err
 	}
+	in.Datacenter.UseLAN(lan.Loopback())
 	const namespace = fence.ControllerNamespace
 	if err := errors.Join(
 		in.Client.CoreV1().Secrets(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),

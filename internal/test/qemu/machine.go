@@ -35,6 +35,8 @@ func Wire(ctx context.Context) error {
 			ctx, "link set lo up", "link add "+bridge+" address 52:54:00:00:01:00 type bridge",
 			"address add "+lab.ServiceAddress+"/16 dev "+bridge, "link set "+bridge+" up",
 		),
+		// Pods on different machines reach each other through this namespace, which the setting belongs to.
+		os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0o600),
 	)
 }
 

@@ -41,6 +41,7 @@ func TestWhatShipsOnRealNodes(t *testing.T) {
 	r.step("a frozen machine is switched off over IPMI", r.freezeWithIPMI)
 	r.step("a frozen machine is switched off over Redfish, through a Job", r.freezeWithAJob)
 	r.step("a machine that is cut off never shares its store", r.cutOff)
+	r.step("a machine loses power, and its peers report that", r.losePower)
 	r.step("the leading controller's machine freezes, and an uninstall is refused meanwhile", r.freezeTheLeader)
 	r.step("an uninstall leaves nothing behind", r.uninstall)
 }
@@ -192,7 +193,7 @@ func (r *rack) bystander() *qemu.Machine {
 }
 
 // incident strikes the machine under a store's pod, and requires that it alone is switched off, once, and comes back.
-func (r *rack) incident(m *qemu.Machine, device string, strike func(*store), whileOff func()) {
+func (r *rack) incident(m *qemu.Machine, device string, strike func(*store), whileOff func()) v1alpha1.NodeFence {
 	t, s := r.t, r.addStore(m)
 	cuts := r.powerCuts()
 	cuts[slices.Index(r.machines, m)]++
@@ -223,6 +224,7 @@ func (r *rack) incident(m *qemu.Machine, device string, strike func(*store), whi
 	expect.Equal(t, "writers", all, []string{m.Name, writers[1]})
 	r.run("kubectl delete statefulset db -n " + s.namespace)
 	r.awaitRest()
+	return record
 }
 
 func (r *rack) freeze(m *qemu.Machine, device string, whileOff func()) {
@@ -270,6 +272,34 @@ func (r *rack) cutOff() {
 			return len(writers) == 1 && last.Sub(cut) > 3*time.Second
 		})
 	}, func() { expect.Check(r.t, heal()) })
+}
+
+func (r *rack) losePower() {
+	t, m := r.t, r.bystander()
+	redfish := &v1alpha1.FenceDevice{ObjectMeta: metav1.ObjectMeta{Name: "verified"}, Spec: v1alpha1.FenceDeviceSpec{
+		Agent: "redfish", CABundle: string(r.Admin.CAData), Settings: v1alpha1.Settings{SecretName: "login"},
+		Nodes: map[string]v1alpha1.Settings{},
+	}}
+	for _, m := range r.machines {
+		service := expect.Must(bmc.StartRedfishFor(r.Cluster, m, m.UUID))(t)
+		redfish.Spec.Nodes[m.Name] = v1alpha1.Settings{Parameters: service.Parameters()}
+	}
+	expect.Check(t, r.tenure.Create(t.Context(), redfish))
+	r.changePolicy(`{"power":[{"devices":["verified"]}],"stableFor":"1s"}`)
+	r.until("every node has peers", func() bool {
+		var policy v1alpha1.FencePolicy
+		expect.Check(t, r.tenure.Get(t.Context(), client.ObjectKey{Name: "db"}, &policy))
+		return len(policy.Status.WithoutPeers)+len(policy.Status.WithoutWitness) == 0
+	})
+	record := r.incident(m, "verified", func(*store) { m.SetPower(false) }, func() {
+		r.until("the machine is left off", func() bool {
+			return slices.ContainsFunc(r.records(), func(r v1alpha1.NodeFence) bool { return r.Status.Phase == v1alpha1.PhaseOff })
+		})
+		m.SetPower(true)
+	})
+	expect.Contains(t, record.Status.Evidence, "its peers have lost the node")
+	r.changePolicy(`{"power":[{"devices":["ipmi"]}],"stableFor":null}`)
+	expect.Check(t, r.tenure.Delete(t.Context(), redfish))
 }
 
 func (r *rack) freezeTheLeader() {

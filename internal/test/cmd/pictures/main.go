@@ -46,7 +46,7 @@ func svg(width, height int, style, background, body string) string {
 }
 
 func terminal(output string) (string, error) {
-	scenes := regexp.MustCompile(`(?s)\n(Leader election.*?)\nEvacuation.*\n(Fencing.*?)\n\nA switch fails`).
+	scenes := regexp.MustCompile(`(?s)\n(Leader election.*?)\nEvacuation.*\n(Fencing.*?)\n\n\S+ gets its power back`).
 		FindStringSubmatch(output)
 	if scenes == nil {
 		return "", errors.New("this is not the output of `make demo`")
@@ -78,6 +78,7 @@ var charted = []struct{ row, title, rival string }{
 	{"SIGKILL to the successor's first work, on one host", "A leader crashes on one host", "client-go"},
 	{"SIGKILL to the successor's first work, with no proof", "A leader's node dies", "client-go"},
 	{"`tenure evacuate` to the successor's first work, Tenure", "A zone is evacuated", "client-go"},
+	{"A node loses power, with a verified outlet", "A node loses power", "a taint once it is NotReady"},
 	{"A node hangs, with a witness and Redfish", "A node hangs", "a taint once it is NotReady"},
 }
 

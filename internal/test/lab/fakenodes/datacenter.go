@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tenure/tenure/internal/test/lab"
+	"github.com/tenure/tenure/internal/test/lab/lan"
 	"github.com/tenure/tenure/internal/test/lab/ledger"
 )
 
@@ -33,6 +34,8 @@ type Datacenter struct {
 
 	machines, images sync.Map
 	disks            string
+
+	lan func() (lan.LAN, error)
 }
 
 // Start makes an empty datacenter.
@@ -47,6 +50,7 @@ func Start(ctx context.Context, cluster *lab.Cluster) (*Datacenter, error) {
 		nodes:   nodes.Lister(),
 		disks:   cluster.NewFile("disk"),
 	}
+	dc.lan = sync.OnceValues(dc.defaultLAN)
 	cluster.OnStop(func() {
 		stop()
 		factory.Shutdown()

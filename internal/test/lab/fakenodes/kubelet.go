@@ -30,7 +30,7 @@ func (k *kubelet) run(ctx context.Context) {
 		}
 	}()
 	for ctx.Err() == nil {
-		if node, err := k.datacenter.nodes.Get(k.Name); err == nil && !k.cutOff.Load() && !k.kubeletCutOff.Load() {
+		if node, err := k.datacenter.nodes.Get(k.Name); err == nil && k.reachesAPI() && !k.kubeletCutOff.Load() {
 			k.sync(ctx, node)
 		}
 		select {
@@ -108,6 +108,10 @@ func (k *kubelet) conditions() []corev1.NodeCondition {
 func (k *kubelet) report(ctx context.Context, node *corev1.Node, inUse []corev1.UniqueVolumeName) {
 	node.Status.NodeInfo.BootID, node.Status.NodeInfo.SystemUUID, node.Status.VolumesInUse = k.bootID, k.UUID, inUse
 	node.Status.Conditions = k.conditions()
+	if k.Host != nil {
+		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: k.Host.Kubelet.Addr().String()}}
+		node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(k.Host.Kubelet.Port())
+	}
 	node.Status.Capacity = corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse(
 			"16",

@@ -12,16 +12,18 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-helpers/apimachinery/lease"
 	utilclock "k8s.io/utils/clock"
 
-	"github.com/tenure/tenure/heartbeat"
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/fencing/witness"
 	"github.com/tenure/tenure/internal/test/lab"
+	"github.com/tenure/tenure/internal/test/lab/lan"
 )
 
 // Options describe a machine.
@@ -32,7 +34,9 @@ type Options struct {
 	LeaseDuration time.Duration
 	// WitnessInterval is zero for a machine without a witness.
 	WitnessInterval time.Duration
-	BootTime        time.Duration
+	// Peers puts the machine on the datacenter's network, where its witness can have peers.
+	Peers    bool
+	BootTime time.Duration
 }
 
 // Machine has a power switch and two supplies. It is safe for concurrent use.
@@ -40,18 +44,23 @@ type Machine struct {
 	Options
 	UUID string
 	Port Port
+	// Host is nil for a machine without Peers.
+	Host *lan.Host
 
 	datacenter *Datacenter
+	nodeUID    types.UID
 	witness    *rest.Config
 	news       chan struct{}
-	// cutOff stops all the machine's traffic, and kubeletCutOff only the kubelet's.
-	cutOff, kubeletCutOff atomic.Bool
-	deadlocked            atomic.Bool
+	// cutOff stops the machine's requests to the API server, kubeletCutOff only the kubelet's, and unplugged all traffic.
+	cutOff, kubeletCutOff, unplugged atomic.Bool
+	deadlocked                       atomic.Bool
 
 	mu                   sync.Mutex
 	switchedOff, powered bool
-	deadSupplies         [2]bool
-	powerCuts            int
+	// While a machine is frozen or stalled, its kernel does not answer. Only a power cut ends the first.
+	frozen, stalled bool
+	deadSupplies    [2]bool
+	powerCuts       int
 	// halt ends the present boot, and returns when nothing of it runs.
 	halt func()
 }
@@ -75,11 +84,17 @@ func (dc *Datacenter) Add(ctx context.Context, options Options) (*Machine, error
 	if err != nil {
 		return nil, err
 	}
-	if m.WitnessInterval > 0 {
-		// Like a pod's, this token names its node, so the real admission policy judges every heartbeat.
-		m.witness, err = dc.cluster.Login(ctx, fence.WitnessNamespace, "tenure-witness",
-			&authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID})
+	if m.Peers {
+		network, err := dc.lan()
 		if err != nil {
+			return nil, err
+		}
+		if m.Host, err = network.Add(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if m.nodeUID = node.UID; m.WitnessInterval > 0 {
+		if m.witness, err = m.LoginAsWitness(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -92,7 +107,13 @@ func (dc *Datacenter) Add(ctx context.Context, options Options) (*Machine, error
 	})
 }
 
-// Hang stops everything on the machine, and leaves its power on.
+// LoginAsWitness returns a token that names the node, as a pod's does, so the real admission policy judges every heartbeat.
+func (m *Machine) LoginAsWitness(ctx context.Context) (*rest.Config, error) {
+	return m.datacenter.cluster.Login(ctx, fence.WitnessNamespace, "tenure-witness",
+		&authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: m.Name, UID: m.nodeUID})
+}
+
+// Hang stops everything on the machine but its kernel, and leaves its power on.
 func (m *Machine) Hang() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -152,11 +173,13 @@ func (m *Machine) change(apply func(), bootTime time.Duration) {
 	apply()
 	switch powered := !m.switchedOff && m.deadSupplies != [2]bool{true, true}; {
 	case powered && !m.powered:
-		m.powered = true
+		m.powered, m.frozen = true, false
+		m.replug()
 		m.boot(bootTime)
 	case !powered && m.powered:
 		m.powered = false
 		m.powerCuts++
+		m.replug()
 		m.halt()
 	}
 }
@@ -188,15 +211,17 @@ func (m *Machine) boot(bootTime time.Duration) {
 }
 
 func (m *Machine) runWitness(ctx context.Context) {
-	sender, err := heartbeat.NewSender(m.wired(ctx, m.witness, &m.cutOff), heartbeat.SenderConfig{
-		Namespace: fence.WitnessNamespace, Name: m.Name, Identity: m.Name,
-		Interval: m.WitnessInterval, Duration: fence.WitnessBeats * m.WitnessInterval, KeepOnExit: true,
-	})
-	if err != nil {
-		panic(err)
+	options := witness.Options{
+		Node: m.Name, Namespace: fence.WitnessNamespace, Interval: m.WitnessInterval, MetricsAddress: "0", ProbeAddress: "0",
 	}
-	_ = sender.Run(ctx) // A test may replace it with the real program.
+	if m.Host != nil {
+		options.PeerAddress, options.Network = m.Host.Witness, m.Host
+	}
+	// A test may replace it with the real program. It cannot delete its Lease, because the boot is over by then.
+	_ = witness.Run(ctx, m.wired(ctx, m.witness, &m.cutOff), options)
 }
+
+func (m *Machine) reachesAPI() bool { return !m.cutOff.Load() && !m.unplugged.Load() }
 
 var errNoRoute = errors.New("the machine is cut off")
 
@@ -209,7 +234,10 @@ func (m *Machine) wired(boot context.Context, config *rest.Config, cut *atomic.B
 	config = rest.CopyConfig(config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return wire(func(request *http.Request) (*http.Response, error) {
-			if boot.Err() != nil || m.cutOff.Load() || cut.Load() {
+			if m.Host != nil {
+				m.Host.AwaitResume()
+			}
+			if boot.Err() != nil || !m.reachesAPI() || cut.Load() {
 				return nil, errNoRoute
 			}
 			return next.RoundTrip(request)

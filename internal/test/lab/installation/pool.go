@@ -2,12 +2,14 @@ package installation
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/api/v1alpha1"
@@ -23,6 +25,7 @@ func RealMachine() fakenodes.Options {
 	return fakenodes.Options{
 		LeaseDuration:   40 * time.Second,
 		WitnessInterval: 2 * time.Second,
+		Peers:           true,
 		BootTime:        2 * time.Second,
 	}
 }
@@ -141,6 +144,12 @@ func (p *Pool) Apply(ctx context.Context) error {
 	return p.installation.Tenure.Create(ctx, p.Policy)
 }
 
+// UpdatePolicy stores the policy's spec as it is now.
+func (p *Pool) UpdatePolicy(ctx context.Context) error {
+	patch, _ := json.Marshal(map[string]v1alpha1.FencePolicySpec{"spec": p.Policy.Spec}) // It is an API type.
+	return p.installation.Tenure.Patch(ctx, p.Policy, client.RawPatch(types.MergePatchType, patch))
+}
+
 // Protect applies the device and the policy, and waits until every machine is protected.
 func (p *Pool) Protect(ctx context.Context) error {
 	if err := p.Apply(ctx); err != nil {
@@ -166,6 +175,27 @@ func (p *Pool) AwaitProtection(ctx context.Context) error {
 	return nil
 }
 
+// AwaitPeers waits until the peers of every machine would report its death.
+func (p *Pool) AwaitPeers(ctx context.Context) error {
+	var policy v1alpha1.FencePolicy
+	// A status may be from before a change of the cells, so it has to stay as it is for a while.
+	const steady = 1500 * time.Millisecond
+	unready := time.Now()
+	err := lab.Until(ctx, "the machines have peers", func(ctx context.Context) (bool, error) {
+		policy = v1alpha1.FencePolicy{}
+		err := p.installation.Seen.Get(ctx, client.ObjectKey{Name: p.Name}, &policy)
+		if s := policy.Status; len(s.WithoutPeers)+len(s.WithoutWitness)+len(s.Lost)+len(s.CutOff) > 0 ||
+			s.ObservedGeneration != policy.Generation {
+			unready = time.Now()
+		}
+		return time.Since(unready) > steady, err
+	})
+	if err != nil {
+		return fmt.Errorf("%w: %v", err, policy.Status.WithoutPeers)
+	}
+	return nil
+}
+
 // Records returns the NodeFences of the pool's machines, oldest first.
 func (p *Pool) Records(ctx context.Context) ([]*v1alpha1.NodeFence, error) {
 	var list v1alpha1.NodeFenceList
@@ -178,6 +208,35 @@ func (p *Pool) Records(ctx context.Context) ([]*v1alpha1.NodeFence, error) {
 	}
 	slices.SortFunc(records, fence.ByAge)
 	return records, err
+}
+
+// RecordsOf returns the NodeFences of one machine, oldest first.
+func (p *Pool) RecordsOf(ctx context.Context, m *fakenodes.Machine) ([]*v1alpha1.NodeFence, error) {
+	records, err := p.Records(ctx)
+	return slices.DeleteFunc(records, func(r *v1alpha1.NodeFence) bool { return r.Spec.NodeName != m.Name }), err
+}
+
+// Machine returns the machine of this name, which the pool must have.
+func (p *Pool) Machine(name string) *fakenodes.Machine {
+	return p.Machines[slices.IndexFunc(p.Machines, func(m *fakenodes.Machine) bool { return m.Name == name })]
+}
+
+// AwaitRecovery waits for a record of the machine to end as Recovered after the time. It presses the button of a machine
+// that Tenure leaves off.
+func (p *Pool) AwaitRecovery(ctx context.Context, m *fakenodes.Machine, since time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	for clock.Sleep(ctx, 250*time.Millisecond) == nil {
+		records, _ := p.RecordsOf(ctx, m) // It reads a cache.
+		for _, record := range records {
+			if record.Status.Phase == v1alpha1.PhaseOff {
+				m.SetPower(true)
+			} else if record.Status.Phase == v1alpha1.PhaseRecovered && record.Status.PhaseSince.After(since) {
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf("waiting for %s to recover: %w", m.Name, ctx.Err())
 }
 
 // AwaitMove returns when the database's pod was seen bound to another node.
