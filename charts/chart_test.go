@@ -88,7 +88,11 @@ func TestEveryOptionRendersIntoWhatTheServerAccepts(t *testing.T) {
 		[]corev1.DNSPolicy{corev1.DNSClusterFirst, corev1.DNSClusterFirstWithHostNet},
 	)
 
-	expect.Contains(t, strings.Join(witness.Spec.Template.Spec.Containers[0].Args, " "), "--peer-bind-address=[$(POD_IP)]:7500")
+	expect.Contains(
+		t,
+		strings.Join(witness.Spec.Template.Spec.Containers[0].Args, " "),
+		"--peer-bind-address=[$(POD_IP)]:7500",
+	)
 	var network networkingv1.NetworkPolicy
 	expect.Check(t, c.Get(ctx, client.ObjectKeyFromObject(&witness), &network))
 	ingress := network.Spec.Ingress[0]

@@ -80,7 +80,9 @@ func (b bindAddressFlag) Set(text string) error {
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	ip, ipErr := netip.ParseAddr(host)
 	if splitErr != nil || portErr != nil || port == 0 || ipErr != nil && host != "" {
-		return errors.New("give an IP address and a port, such as 10.1.2.3:7411, a port alone, such as :7411, or 0 for none")
+		return errors.New(
+			"give an IP address and a port, such as 10.1.2.3:7411, a port alone, such as :7411, or 0 for none",
+		)
 	}
 	*b.target = netip.AddrPortFrom(ip, uint16(port))
 	return nil

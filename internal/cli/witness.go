@@ -35,8 +35,11 @@ Rights: get, create, update and delete on its own Lease.`,
 	flags := command.Flags()
 	flags.StringVar(&w.Node, "node", "", "Name of this node (required)")
 	flags.Var(durationFlag{&w.Interval}, "interval", "Time between heartbeats, from 200ms to 1m")
-	flags.Var(bindAddressFlag{&w.PeerAddress}, "peer-bind-address",
-		"Where other witnesses reach this one over UDP; 0 is off. Without an IP address, the one that leads to the API server")
+	flags.Var(
+		bindAddressFlag{&w.PeerAddress},
+		"peer-bind-address",
+		"Where other witnesses reach this one over UDP; 0 is off. Without an IP address, the one that leads to the API server",
+	)
 	flags.StringVar(&w.MetricsAddress, "metrics-bind-address", "0", "Where to serve /metrics; 0 is off")
 	flags.StringVar(&w.ProbeAddress, "health-probe-bind-address", "0", "Where to serve /healthz; 0 is off")
 	return command

@@ -70,8 +70,12 @@ func (r *cellReconciler) assign(ctx context.Context, assignment cells.Assignment
 	defer cancel()
 	annotations := map[string]string{peers.CellAnnotation: assignment.Cell.Text()}
 	patch, _ := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: annotations}}) // It is an API type.
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: r.view.WitnessNamespace, Name: assignment.Node}}
-	if err := client.IgnoreNotFound(r.writer.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch))); err != nil {
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.view.WitnessNamespace, Name: assignment.Node},
+	}
+	if err := client.IgnoreNotFound(
+		r.writer.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)),
+	); err != nil {
 		return fmt.Errorf("cannot give a witness its peers, so its node is fenced by its heartbeats alone: %w", err)
 	}
 	return nil

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"hash/crc32"
 	"slices"
 	"sync"
 	"time"
@@ -90,13 +91,20 @@ func (o *outlets) planRoutineRead(e *entry) {
 	if !exists || member.Node.UID != e.fingerprintFor || len(e.reading) > 0 || o.view.term != o.term {
 		return
 	}
-	wait := e.state.NextRoutineRead(o.view.DeviceCheckInterval, e.device.checkAsked).Sub(o.view.now)
+	wait := e.state.NextRoutineRead(staggered(o.view.DeviceCheckInterval, e.node), e.device.checkAsked).Sub(o.view.now)
 	if wait <= 0 {
 		o.startRead(member.Node, []*entry{e}, routineRead)
 		return
 	}
 	node, meant := member.Node, e.ref()
 	e.timer = time.AfterFunc(wait, func() { o.view.locked(func(clock.Instant) { o.planAgain(node, meant) }) })
+}
+
+// staggered shortens the interval by up to a fifth, which differs from node to node. A device's outlets are first read
+// together, and would otherwise come due together for ever. A fence that met such a burst would wait for the processor.
+func staggered(interval time.Duration, node string) time.Duration {
+	const steps = 1000
+	return interval - interval/5/steps*time.Duration(crc32.ChecksumIEEE([]byte(node))%steps)
 }
 
 // planAgain looks the entry up anew, because its device may have been resolved again in the meantime.

@@ -87,7 +87,11 @@ func shared(t *testing.T) *installation.Installation {
 			expect.Check(t, os.Symlink("/usr/sbin"+agent, agentDir+agent))
 		}
 		expect.Check(t, os.Symlink(exampleAgent(t), agentDir+"/fence_relay"))
-		expect.Must(r.StartController(t.Context(), nil, steadily("--max-unhealthy=100%", "--agent-dir", agentDir)...))(t)
+		expect.Must(
+			r.StartController(t.Context(), nil, steadily("--max-unhealthy=100%", "--agent-dir", agentDir)...),
+		)(
+			t,
+		)
 		sharedRig = r
 	})
 	if sharedRig == nil {

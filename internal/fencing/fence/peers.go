@@ -127,7 +127,8 @@ func (h Heartbeats) peersView() string {
 // readsEarly reports whether a level is read although the kubelet has not yet missed a renewal. The read begins while
 // the peers' reports settle, so that its answer is there when they have. A Job costs too much for that.
 func (h Heartbeats) readsEarly(level Level) bool {
-	return level.all(func(o Outlet) bool { return o.Verified }) && (h.lost() || h.Peers.Settling > 0 && level.jobs() == 0)
+	return level.all(func(o Outlet) bool { return o.Verified }) &&
+		(h.lost() || h.Peers.Settling > 0 && level.jobs() == 0)
 }
 
 // sparedAsCutOff is the check of [BrakeCutOff]. The heartbeats of such a node are long overdue, so it is given the whole
@@ -137,7 +138,9 @@ func (c *checkpoint) sparedAsCutOff() string {
 	case c.policy().OnCutOff != v1alpha1.OnCutOffSpare || c.witnessOnTime():
 	case c.Peers.CutOff:
 		return "the node's peers hear it, so it is only cut off from the API server, and the policy has onCutOff: Spare; " +
-			"repair its connection, or run " + c.command("node")
+			"repair its connection, or run " + c.command(
+			"node",
+		)
 	case c.Peers.Reported && c.Peers.Unheard < c.policy().WitnessSilentFor.Duration && !provedDead:
 		return "the policy has onCutOff: Spare, and the node's peers have heard it within witnessSilentFor"
 	}

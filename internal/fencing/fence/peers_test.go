@@ -48,7 +48,9 @@ func (w *world) copyWitnessLeases() {
 	for _, n := range w.nodes {
 		if n.peer != nil && n.peer.Lease != nil {
 			lease := n.peer.Lease
-			n.witnessLease, n.witness.renewed, n.witness.duration = lease, lease.Spec.RenewTime.Time, leasekind.Duration(lease)
+			n.witnessLease, n.witness.renewed, n.witness.duration = lease, lease.Spec.RenewTime.Time, leasekind.Duration(
+				lease,
+			)
 		}
 	}
 }

@@ -55,7 +55,9 @@ const zeroKey = "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
 
 func TestACellIsReadAsItWasWritten(t *testing.T) {
 	member := peers.Member{
-		Node: "a", Witness: netip.MustParseAddrPort("[2001:db8::1]:7411"), Kubelet: netip.MustParseAddrPort("192.0.2.1:10250"),
+		Node:       "a",
+		Witness:    netip.MustParseAddrPort("[2001:db8::1]:7411"),
+		Kubelet:    netip.MustParseAddrPort("192.0.2.1:10250"),
 		Milestones: []time.Duration{time.Second},
 	}
 	cell := peers.Cell{Version: "7", Members: []peers.Member{member}, SlowInterval: 11 * time.Second}
@@ -114,7 +116,12 @@ func TestAReportOfAnImpossibleSilenceIsNotRead(t *testing.T) {
 	for _, silence := range []time.Duration{-time.Millisecond, math.MinInt64 + time.Hour, math.MaxInt64} {
 		sighting := silentPeer
 		sighting.Silence.Duration = silence
-		expect.Equal(t, silence.String(), peers.ReadReport(leaseWith(peers.Report{Peers: []peers.Sighting{sighting}})), nil)
+		expect.Equal(
+			t,
+			silence.String(),
+			peers.ReadReport(leaseWith(peers.Report{Peers: []peers.Sighting{sighting}})),
+			nil,
+		)
 	}
 }
 

@@ -85,7 +85,10 @@ func ReadReport(lease *coordinationv1.Lease) *Report {
 		!r.RenewTime.Time.Equal(renewed.Truncate(time.Microsecond)) || len(r.Peers) >= LargestCell {
 		return nil
 	}
-	if slices.ContainsFunc(r.Peers, func(s Sighting) bool { return s.Silence.Duration < 0 || s.Silence.Duration > longestSilence }) {
+	if slices.ContainsFunc(
+		r.Peers,
+		func(s Sighting) bool { return s.Silence.Duration < 0 || s.Silence.Duration > longestSilence },
+	) {
 		return nil
 	}
 	return &r

@@ -72,7 +72,10 @@ func Judge(cell Cell, node string, testimonyOf func(node string) Testimony) Verd
 		v.Unheard = t.recentSilence
 	}
 	if !t.heardLately && cell.isMost(len(t.witnessAccusers)) {
-		v.WitnessSilence, v.WitnessVouched, v.WitnessLostBy = min(t.recentSilence, own.Age), t.recentSilence, t.witnessAccusers
+		v.WitnessSilence, v.WitnessVouched, v.WitnessLostBy = min(
+			t.recentSilence,
+			own.Age,
+		), t.recentSilence, t.witnessAccusers
 	}
 	anotherIsSilent := func(other Member) bool {
 		return other.Node != node && cell.isMost(count(cell, other.Node, testimonyOf).silentReports)
@@ -134,7 +137,8 @@ func count(cell Cell, node string, testimonyOf func(node string) Testimony) tall
 		if t.recentSilence = min(t.recentSilence, s.Silence.Duration); s.State == Silent {
 			t.silentReports++
 		}
-		t.suspect = t.suspect || standing && s.State != KernelOnly || s.State == Silent && s.Silence.Duration < longestSuspicion
+		t.suspect = t.suspect || standing && s.State != KernelOnly ||
+			s.State == Silent && s.Silence.Duration < longestSuspicion
 		if canBeAccused && standing && !testimony.Stale {
 			accuser := Accuser{peer.Node, s.Silence.Duration, testimony.Age}
 			if t.witnessAccusers = append(t.witnessAccusers, accuser); s.State == Silent {

@@ -33,7 +33,9 @@ func (t *Tracker) Witnesses(now clock.Instant) (witnesses []cells.Witness) {
 				Node: name, Witness: w.lastReport.Address, Key: w.lastReport.Key, Milestones: milestones,
 				Kubelet: kubeletAddress(n.Node, w.lastReport.Address.Addr()),
 			},
-			Domain: n.domain(), Assigned: w.cell, Listening: w.report != nil && w.onTime && !w.stale && n.Peers.Loss == nil,
+			Domain:    n.domain(),
+			Assigned:  w.cell,
+			Listening: w.report != nil && w.onTime && !w.stale && n.Peers.Loss == nil,
 		})
 	}
 	return witnesses
@@ -70,7 +72,9 @@ func isReachable(address netip.AddrPort) bool {
 // kubeletAddress prefers an internal address of the witness's own family. It is the zero value if the Node has no
 // address, and the node is then never lost.
 func kubeletAddress(node *corev1.Node, witness netip.Addr) (best netip.AddrPort) {
-	port := uint16(cmp.Or(node.Status.DaemonEndpoints.KubeletEndpoint.Port, usualKubeletPort)) //nolint:gosec // It is a port.
+	port := uint16(
+		cmp.Or(node.Status.DaemonEndpoints.KubeletEndpoint.Port, usualKubeletPort),
+	) //nolint:gosec // It is a port.
 	bestRank := -1
 	for _, address := range node.Status.Addresses {
 		ip, _ := netip.ParseAddr(address.Address) // A host name gives the zero address, which is not reachable.

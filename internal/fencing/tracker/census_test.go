@@ -22,7 +22,12 @@ func TestAStormIsOneSuspectMoreThanAPolicyAllows(t *testing.T) {
 	c.kill("a")
 	expect.Equal(t, "a live node, with room for it", c.health("c").Storm, "")
 	c.kill("b")
-	expect.Equal(t, "a suspect, at the limit", c.health("a"), fence.ClusterHealth{Calm: math.MaxInt64, StormUnseen: true})
+	expect.Equal(
+		t,
+		"a suspect, at the limit",
+		c.health("a"),
+		fence.ClusterHealth{Calm: math.MaxInt64, StormUnseen: true},
+	)
 	const storm = "more than 2 of the 5 nodes of the policy p are suspect, which points to the network"
 	expect.Equal(t, "a live node, whose fence would pass the limit", c.health("c").Storm, storm)
 	expect.Equal(t, "the policy, at the limit", c.Storm("p"), "")

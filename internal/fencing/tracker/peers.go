@@ -53,7 +53,10 @@ func (w witness) next(seen Observation, now clock.Instant) witness {
 		if w.lease == nil || w.lease.Annotations[peers.CellAnnotation] != lease.Annotations[peers.CellAnnotation] {
 			w.cell = peers.ReadCell(lease)
 		}
-		if w.report = peers.ReadReport(lease); w.report == nil || w.report.Cell != w.known.Version || w.known.Version == "" {
+		if w.report = peers.ReadReport(
+			lease,
+		); w.report == nil || w.report.Cell != w.known.Version ||
+			w.known.Version == "" {
 			w.known = w.cell
 		}
 	}
@@ -87,7 +90,8 @@ func (w witness) saysTheSameAs(before witness) bool {
 	same := func(a, b peers.Sighting) bool {
 		return a.Node == b.Node && a.State == b.State && a.KubeletBlocked == b.KubeletBlocked && a.Silence == b.Silence
 	}
-	return w.onTime == before.onTime && w.stale == before.stale && slices.EqualFunc(w.sightings(), before.sightings(), same)
+	return w.onTime == before.onTime && w.stale == before.stale &&
+		slices.EqualFunc(w.sightings(), before.sightings(), same)
 }
 
 // noteReportsOf has the nodes judged again that the witness reports on, once the present change is complete.
@@ -121,11 +125,15 @@ func (t *Tracker) peersOf(n *trackedNode, lastSign, now clock.Instant) fence.Pee
 		Suspect: v.Suspect, Watched: v.Watched, Settling: v.Settling, WitnessSilence: v.WitnessVouched,
 		CutOff: v.CutOff, Reported: v.Reported, Unheard: v.Unheard,
 	}
-	shown.WitnessOutlived = len(v.WitnessLostBy) > 0 && lastSign > t.lastHeardBy(v.WitnessLostBy...).Add(fence.OverdueToPeers)
+	shown.WitnessOutlived = len(v.WitnessLostBy) > 0 &&
+		lastSign > t.lastHeardBy(v.WitnessLostBy...).Add(fence.OverdueToPeers)
 	if v.Lost && lastSign <= t.lastHeardBy(v.LostBy...).Add(renewalInFlight) {
 		shown.Loss = &fence.Loss{Reported: v.Vouched}
 		for _, accuser := range v.LostBy {
-			shown.Loss.By = append(shown.Loss.By, fence.LostBy{Peer: accuser.Node, Ago: now.Sub(t.lastHeardBy(accuser))})
+			shown.Loss.By = append(
+				shown.Loss.By,
+				fence.LostBy{Peer: accuser.Node, Ago: now.Sub(t.lastHeardBy(accuser))},
+			)
 		}
 	}
 	return shown

@@ -33,8 +33,17 @@ func newPeered() *peered {
 		address := netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)})
 		p.add(name + " pool=db rack=r topology.kubernetes.io/zone=z")
 		p.edit(name, func(n *corev1.Node) { n.Status.Addresses = []corev1.NodeAddress{{Address: address.String()}} })
-		p.mesh.Witnesses = append(p.mesh.Witnesses,
-			&mesh.Witness{Node: name, Address: address, Interval: 2 * time.Second, Runs: true, Reachable: true, Online: true})
+		p.mesh.Witnesses = append(
+			p.mesh.Witnesses,
+			&mesh.Witness{
+				Node:      name,
+				Address:   address,
+				Interval:  2 * time.Second,
+				Runs:      true,
+				Reachable: true,
+				Online:    true,
+			},
+		)
 	}
 	p.run(6 * time.Second)
 	p.TakeNews()

@@ -140,7 +140,8 @@ func (s *shell) keepWriting(ctx context.Context, writer *beat.Writer, repeatedFa
 			failures, first = 0, false
 		}
 		s.step(peers.Written{OK: err == nil})
-		if stored := writer.Stored(); err == nil && s.socket != nil && stored.Annotations[peers.CellAnnotation] != cell {
+		if stored := writer.Stored(); err == nil && s.socket != nil &&
+			stored.Annotations[peers.CellAnnotation] != cell {
 			cell = stored.Annotations[peers.CellAnnotation]
 			s.join(peers.ReadCell(stored))
 		}
@@ -149,7 +150,9 @@ func (s *shell) keepWriting(ctx context.Context, writer *beat.Writer, repeatedFa
 
 // amend leaves the report out for a witness without peers, so that it is put in no cell.
 func (s *shell) amend(lease *coordinationv1.Lease, write peers.Write) {
-	*lease.Spec.LeaseDurationSeconds = int32(leaseDuration(write.Interval) / time.Second) //nolint:gosec // It is minutes.
+	*lease.Spec.LeaseDurationSeconds = int32(
+		leaseDuration(write.Interval) / time.Second,
+	) //nolint:gosec // It is minutes.
 	if delete(lease.Annotations, peers.Annotation); s.socket != nil {
 		write.Report.Address = s.PeerAddress
 		write.Report.Write(lease)

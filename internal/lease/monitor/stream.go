@@ -38,7 +38,12 @@ func (m *Monitor) Follow(ctx context.Context, log logr.Logger) {
 		}
 	}
 	for blindStreams := 0; ctx.Err() == nil; {
-		s := stream{Monitor: m, mark: m.config.ProbeTag + string(uuid.NewUUID()) + "/", report: report, updated: make(chan struct{}, 1)}
+		s := stream{
+			Monitor: m,
+			mark:    m.config.ProbeTag + string(uuid.NewUUID()) + "/",
+			report:  report,
+			updated: make(chan struct{}, 1),
+		}
 		// Each stream that never saw gives the next more time, since listing many Leases can be slow.
 		report("follow", s.run(ctx, m.config.BlindAfter<<min(blindStreams, 3)))
 		m.client.Reconnect()

@@ -33,7 +33,9 @@ func (s *session) newWard(ctx context.Context, r *installation.Installation) (w 
 	if w.pool, err = r.AddPool(ctx, "ward", 10, installation.RealMachine()); err != nil {
 		return nil, err
 	}
-	w.pool.Policy.Spec.StableFor = &metav1.Duration{Duration: time.Second} // This only shortens the time between trials.
+	w.pool.Policy.Spec.StableFor = &metav1.Duration{
+		Duration: time.Second,
+	} // This only shortens the time between trials.
 	return w, w.pool.Protect(ctx)
 }
 
@@ -53,7 +55,12 @@ func (w *ward) kill(ctx context.Context, trials int, strike func(*fakenodes.Mach
 		strike(victim)
 		bound, _, err := installation.AwaitMove(ctx, db, victim)
 		times[i], c.took = bound.Sub(c.died), bound.Sub(c.died)
-		if err := errors.Join(err, w.sayTimeline(ctx, &c), w.pool.AwaitRecovery(ctx, victim, c.died), c.checkDisk()); err != nil {
+		if err := errors.Join(
+			err,
+			w.sayTimeline(ctx, &c),
+			w.pool.AwaitRecovery(ctx, victim, c.died),
+			c.checkDisk(),
+		); err != nil {
 			return nil, err
 		}
 		statefulSets := w.Client.AppsV1().StatefulSets(db.Namespace)
@@ -124,7 +131,10 @@ func (s *session) dieUnprotected(ctx context.Context, r *installation.Installati
 			err := errors.Join(clock.Sleep(ctx, rand.N(20*time.Second)), c.die(ctx, r))
 			times[i] = c.took
 			// A node that stayed dead would count towards the controller's limit on suspects.
-			return errors.Join(err, s.Client.CoreV1().Nodes().Delete(ctx, c.pool.Machines[0].Name, metav1.DeleteOptions{}))
+			return errors.Join(
+				err,
+				s.Client.CoreV1().Nodes().Delete(ctx, c.pool.Machines[0].Name, metav1.DeleteOptions{}),
+			)
 		})
 	}
 	return times, dying.Wait()

@@ -22,7 +22,7 @@ const (
 	// A FenceDevice lists at most 1,000 nodes.
 	largePools, largePoolSize = 3, 1000
 	silentNodes               = 900
-	// restSpan is the time between two routine reads of an outlet, so every outlet is read once in it.
+	// restSpan is the longest time between two routine reads of an outlet, so every outlet is read in it.
 	restSpan = 5 * time.Minute
 	// scaleTrials is how many nodes die before the storm, and how many in it.
 	scaleTrials = 3

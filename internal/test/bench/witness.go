@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -72,10 +73,15 @@ func (s *session) witness(ctx context.Context) error {
 	busiest, baseline := slices.Max(cores[:peers.LargestCell]), cores[peers.LargestCell]
 	peak, err := footprint.Peak(witnesses[0].PID())
 	s.report(row{
-		work:     "A witness at rest, the busiest of a cell of seven",
-		tenure:   fmt.Sprintf("%.2f %% of a core; %s resident", 100*busiest, figure.Megabytes(peak)),
-		baseline: fmt.Sprintf("%.2f %% of a core (no peers)", 100*baseline), ratio: fmt.Sprintf("%.1f", busiest/baseline),
-		target: "under 1 % of a core", met: busiest < 0.01,
+		work:   "A witness at rest, the busiest of a cell of seven",
+		tenure: fmt.Sprintf("%.2f %% of a core; %s resident", 100*busiest, figure.Megabytes(peak)),
+		baseline: fmt.Sprintf(
+			"%.2f %% of a core (no peers)",
+			100*baseline,
+		),
+		ratio:  fmt.Sprintf("%.1f", busiest/baseline),
+		target: "under 1 % of a core",
+		met:    busiest < 0.01,
 	})
 	return err
 }
@@ -83,6 +89,8 @@ func (s *session) witness(ctx context.Context) error {
 // manyPeers has the same ten machines lose power, first alone and then among 1,000 witnesses in this process.
 func (s *session) manyPeers(ctx context.Context) error {
 	const witnesses, trials = 1000, 5
+	// This process stands for 1,000 machines, whose garbage would not be collected on the control plane's processors.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	r, err := s.startLargeRig(ctx)
 	if err != nil {
 		return err
@@ -124,7 +132,12 @@ func (s *session) addWitnesses(ctx context.Context, r *installation.Installation
 	const batch = 110
 	for booted := 0; booted < count; booted += batch {
 		s.say("Booting more machines: %d of %d", booted, count)
-		pool, err := r.AddPool(ctx, fmt.Sprint("large", booted/batch), min(batch, count-booted), installation.RealMachine())
+		pool, err := r.AddPool(
+			ctx,
+			fmt.Sprint("large", booted/batch),
+			min(batch, count-booted),
+			installation.RealMachine(),
+		)
 		if err != nil {
 			return err
 		}

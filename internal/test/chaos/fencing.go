@@ -223,7 +223,10 @@ func (n *nodes) judge(ctx context.Context, out io.Writer) (err error) {
 		return errors.Join(err, fmt.Errorf("in %d deaths, a disk had two writers %d times", len(n.moves), overlaps))
 	}
 	if byPeers == 0 {
-		err = errors.Join(err, errors.New("no fence rested on the peers' reports, so the run says nothing about lostFor"))
+		err = errors.Join(
+			err,
+			errors.New("no fence rested on the peers' reports, so the run says nothing about lostFor"),
+		)
 	}
 	slices.Sort(n.moves)
 	fmt.Fprintf(

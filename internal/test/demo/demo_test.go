@@ -51,8 +51,16 @@ func TestTheDemo(t *testing.T) {
 	}
 	expect.Contains(t, text, "Leaders: 2 will move, 0 will be left alone", "is in force until", "2/2", "has ended")
 	expect.Equal(t, "clean moves", strings.Count(text, "two worked for: none"), 2)
-	expect.Contains(t, text, "loses power", "found off", "confirmed off", "THE DATABASE RUNS ON", "points to the network",
-		"Power cuts behind the switch: 0. Time with two writers on the disk: none.")
+	expect.Contains(
+		t,
+		text,
+		"loses power",
+		"found off",
+		"confirmed off",
+		"THE DATABASE RUNS ON",
+		"points to the network",
+		"Power cuts behind the switch: 0. Time with two writers on the disk: none.",
+	)
 
 	// Whether a Lease that is left behind is in zone a, where it would hold up the evacuation, is a matter of chance.
 	left := expect.Must(

@@ -40,7 +40,14 @@ func fencing(ctx context.Context, in *installation.Installation, out io.Writer) 
 	}
 	first := pool.Machines[0]
 	fmt.Fprintf(out, "%s loses power under a database pod.\n", first.Name)
-	if err := tell(ctx, pool, db, out, func(m *fakenodes.Machine) { m.SetPower(false) }, v1alpha1.PhaseOff); err != nil {
+	if err := tell(
+		ctx,
+		pool,
+		db,
+		out,
+		func(m *fakenodes.Machine) { m.SetPower(false) },
+		v1alpha1.PhaseOff,
+	); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "\n%s gets its power back, and %s hangs under the same pod.\n", first.Name, db.Pod().Spec.NodeName)
@@ -53,7 +60,11 @@ func fencing(ctx context.Context, in *installation.Installation, out io.Writer) 
 
 // tell strikes the database's machine, and prints its fence until the database has moved and the record is in the phase.
 func tell(
-	ctx context.Context, pool *installation.Pool, db *fakenodes.Database, out io.Writer, strike func(*fakenodes.Machine),
+	ctx context.Context,
+	pool *installation.Pool,
+	db *fakenodes.Database,
+	out io.Writer,
+	strike func(*fakenodes.Machine),
 	phase v1alpha1.Phase,
 ) error {
 	victim := pool.Machine(db.Pod().Spec.NodeName)

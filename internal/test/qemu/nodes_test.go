@@ -293,7 +293,10 @@ func (r *rack) losePower() {
 	})
 	record := r.incident(m, "verified", func(*store) { m.SetPower(false) }, func() {
 		r.until("the machine is left off", func() bool {
-			return slices.ContainsFunc(r.records(), func(r v1alpha1.NodeFence) bool { return r.Status.Phase == v1alpha1.PhaseOff })
+			return slices.ContainsFunc(
+				r.records(),
+				func(r v1alpha1.NodeFence) bool { return r.Status.Phase == v1alpha1.PhaseOff },
+			)
 		})
 		m.SetPower(true)
 	})

@@ -55,7 +55,10 @@ func (p *Planner) Plan(witnesses []Witness) (due []Assignment) {
 		p.adopt(witnesses)
 	}
 	members := sets.New(slices.Concat(p.groups...)...)
-	witnesses = slices.DeleteFunc(slices.Clone(witnesses), func(w Witness) bool { return !w.Listening && !members.Has(w.Node) })
+	witnesses = slices.DeleteFunc(
+		slices.Clone(witnesses),
+		func(w Witness) bool { return !w.Listening && !members.Has(w.Node) },
+	)
 	byName, domains := make(map[string]*Witness, len(witnesses)), make(map[string]string, len(witnesses))
 	for i, w := range witnesses {
 		byName[w.Node], domains[w.Node] = &witnesses[i], w.Domain

@@ -109,7 +109,9 @@ func (k *kubelet) report(ctx context.Context, node *corev1.Node, inUse []corev1.
 	node.Status.NodeInfo.BootID, node.Status.NodeInfo.SystemUUID, node.Status.VolumesInUse = k.bootID, k.UUID, inUse
 	node.Status.Conditions = k.conditions()
 	if k.Host != nil {
-		node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: k.Host.Kubelet.Addr().String()}}
+		node.Status.Addresses = []corev1.NodeAddress{
+			{Type: corev1.NodeInternalIP, Address: k.Host.Kubelet.Addr().String()},
+		}
 		node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(k.Host.Kubelet.Port())
 	}
 	node.Status.Capacity = corev1.ResourceList{

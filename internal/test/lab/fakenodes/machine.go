@@ -212,7 +212,11 @@ func (m *Machine) boot(bootTime time.Duration) {
 
 func (m *Machine) runWitness(ctx context.Context) {
 	options := witness.Options{
-		Node: m.Name, Namespace: fence.WitnessNamespace, Interval: m.WitnessInterval, MetricsAddress: "0", ProbeAddress: "0",
+		Node:           m.Name,
+		Namespace:      fence.WitnessNamespace,
+		Interval:       m.WitnessInterval,
+		MetricsAddress: "0",
+		ProbeAddress:   "0",
 	}
 	if m.Host != nil {
 		options.PeerAddress, options.Network = m.Host.Witness, m.Host

@@ -158,7 +158,11 @@ func (in *Installation) StartController(
 }
 
 // StartWitness runs the real program for a machine that has no simulated witness.
-func (in *Installation) StartWitness(ctx context.Context, m *fakenodes.Machine, flags ...string) (*proc.Process, error) {
+func (in *Installation) StartWitness(
+	ctx context.Context,
+	m *fakenodes.Machine,
+	flags ...string,
+) (*proc.Process, error) {
 	config, err := m.LoginAsWitness(ctx)
 	if err != nil {
 		return nil, err
@@ -167,7 +171,11 @@ func (in *Installation) StartWitness(ctx context.Context, m *fakenodes.Machine, 
 	if err != nil {
 		return nil, err
 	}
-	return in.Run(exec.Command(in.Program, append([]string{"witness", "--kubeconfig", kubeconfig, "--node", m.Name}, flags...)...))
+	return in.Run(
+		exec.Command(
+			in.Program,
+			append([]string{"witness", "--kubeconfig", kubeconfig, "--node", m.Name}, flags...)...),
+	)
 }
 
 // Controllers returns every controller that was ever started.

@@ -160,6 +160,12 @@ func (ns namespace) apply(ctx context.Context, faults Faults) error {
 			rules = append(rules, rule)
 		}
 	}
-	return ns.run(ctx, fmt.Sprintf("flush ruleset\ntable ip lab { chain input { type filter hook input priority 0; %s; }; }",
-		strings.Join(rules, "; ")), "nft", "-f", "-")
+	return ns.run(
+		ctx,
+		fmt.Sprintf("flush ruleset\ntable ip lab { chain input { type filter hook input priority 0; %s; }; }",
+			strings.Join(rules, "; ")),
+		"nft",
+		"-f",
+		"-",
+	)
 }

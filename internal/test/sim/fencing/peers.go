@@ -27,7 +27,11 @@ type peering struct {
 }
 
 var peerFaults = []fault{
-	{"peers cannot reach it", silences | hidesWiring, func(m *machine, until time.Duration) { m.unreachableUntil = until }},
+	{
+		"peers cannot reach it",
+		silences | hidesWiring,
+		func(m *machine, until time.Duration) { m.unreachableUntil = until },
+	},
 	{"stall", silences | hidesWiring, func(m *machine, _ time.Duration) {
 		m.cutUntil = max(m.cutUntil, m.Now+m.Between(0, 2*lostFor))
 		m.unreachableUntil = m.cutUntil
