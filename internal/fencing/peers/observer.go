@@ -290,7 +290,12 @@ func (o *Observer) write() {
 	for _, p := range o.paths {
 		report.Peers, o.written.peers = append(report.Peers, p.sighting(o.now)), append(o.written.peers, p.news(o.now))
 	}
+	next := o.written.interval
+	if o.mustWrite && report.Slowed.Duration > 0 {
+		// News comes to many witnesses at once, as in a rollout, and they would then write in bursts for ever.
+		next = o.interval + time.Duration(o.random.Int64N(int64(report.Slowed.Duration)))
+	}
 	o.writing, o.mustWrite = true, false
-	o.writeFrom, o.writeBy = o.now.Add(writeSpacing), o.now.Add(o.written.interval)
+	o.writeFrom, o.writeBy = o.now.Add(writeSpacing), o.now.Add(next)
 	o.actions = append(o.actions, Write{report, o.written.interval})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -89,8 +88,6 @@ func (s *session) witness(ctx context.Context) error {
 // manyPeers has the same ten machines lose power, first alone and then among 1,000 witnesses in this process.
 func (s *session) manyPeers(ctx context.Context) error {
 	const witnesses, trials = 1000, 5
-	// This process stands for 1,000 machines, whose garbage would not be collected on the control plane's processors.
-	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	r, err := s.startLargeRig(ctx)
 	if err != nil {
 		return err
