@@ -37,6 +37,12 @@ type Member struct {
 	Milestones []time.Duration `json:"milestones,omitempty"`
 }
 
+// IsReachable reports whether a peer can be told to send to the address.
+func IsReachable(address netip.AddrPort) bool {
+	ip := address.Addr()
+	return address.Port() != 0 && (ip.IsGlobalUnicast() || ip.IsLoopback()) && ip.Zone() == ""
+}
+
 // Text returns the value of [CellAnnotation].
 func (c Cell) Text() string {
 	text, _ := json.Marshal(c) // Strings, numbers and addresses always encode.

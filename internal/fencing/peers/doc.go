@@ -3,6 +3,7 @@
 //
 //	cell.go      what the controller tells a witness of its peers; package cells chooses them
 //	packet.go    the UDP packet
+//	seal.go      the keys that packets are sealed with
 //	observer.go  a witness's side: pings, probes of the kubelet's port, and when to write its Lease
 //	path.go      what one witness knows of one peer
 //	report.go    what a witness writes on its Lease

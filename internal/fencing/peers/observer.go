@@ -1,7 +1,6 @@
 package peers
 
 import (
-	"crypto/ecdh"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -73,7 +72,7 @@ type Observer struct {
 	id       NodeID
 	interval time.Duration
 	random   *rand.Rand
-	key      *ecdh.PrivateKey
+	key      PrivateKey
 
 	cell  Cell
 	paths []*path
@@ -103,15 +102,14 @@ type summary struct {
 // NewObserver returns a witness with no peers, whose heartbeats have this interval. The seed must be random and secret.
 func NewObserver(node string, interval time.Duration, seed [32]byte) *Observer {
 	source := rand.NewChaCha8(seed)
-	_, _ = source.Read(seed[:])                    // It cannot fail.
-	key, _ := ecdh.X25519().NewPrivateKey(seed[:]) // Only a wrong length is an error.
+	_, _ = source.Read(seed[:]) // It cannot fail.
 	//nolint:gosec // ChaCha8 is a cryptographic generator.
 	return &Observer{
 		node:      node,
 		id:        IDOf(node),
 		interval:  interval,
 		random:    rand.New(source),
-		key:       key,
+		key:       NewPrivateKey(seed),
 		mustWrite: true,
 	}
 }
@@ -121,7 +119,7 @@ func (o *Observer) Step(e Event, now clock.Instant) []Action {
 	o.actions = o.actions[:0]
 	if now.Sub(o.now) > longestGap {
 		for _, p := range o.paths {
-			p.quietSince = now
+			p.quietSince, p.probes = now, 0
 		}
 	}
 	o.now = now
@@ -172,7 +170,7 @@ func (o *Observer) assign(cell Cell) {
 			o.paths[i].Member = member
 			paths = append(paths, o.paths[i])
 		default:
-			paths = append(paths, &path{Member: member, id: IDOf(member.Node), sealer: newSealer(o.key, member.Key)})
+			paths = append(paths, &path{Member: member, id: IDOf(member.Node), sealer: o.key.SealerFor(member.Key)})
 		}
 	}
 	o.cell, o.paths = cell, paths
@@ -184,7 +182,7 @@ func (o *Observer) receive(packet Packet) {
 		return
 	}
 	p := o.paths[i]
-	if packet.Sequence <= p.last.Sequence || p.sealer == nil || !p.sealer.isSealed(packet) {
+	if packet.Sequence <= p.last.Sequence || p.sealer == nil || !packet.Seal.Equal(packet.sealWith(p.sealer)) {
 		return
 	}
 	// The peer may have reported this witness. If its clock stood still, that is the only way for it to know.
@@ -235,7 +233,7 @@ func (o *Observer) send(to *path, packet Packet) {
 		o.sequence++
 		packet.From, packet.Sequence, packet.Lapses = o.id, o.sequence, to.lapses
 		packet.Stored, packet.Latest = o.stored, o.latest
-		packet.Seal = to.sealer.sealFor(packet)
+		packet.Seal = packet.sealWith(to.sealer)
 		o.actions = append(o.actions, Send{to.Witness, packet})
 	}
 }
@@ -274,7 +272,7 @@ func (o *Observer) hasNews() bool {
 }
 
 func (o *Observer) write() {
-	report := Report{Mark: Mark(max(1, o.random.Uint32())), Key: Key(o.key.PublicKey().Bytes()), Cell: o.cell.Version}
+	report := Report{Mark: Mark(max(1, o.random.Uint32())), Key: o.key.Public(), Cell: o.cell.Version}
 	o.written, o.latest = summary{cell: o.cell.Version, answered: o.isAnswered(), interval: o.interval}, 0
 	if o.written.answered {
 		o.latest = report.Mark

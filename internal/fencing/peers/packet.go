@@ -1,35 +1,15 @@
 package peers
 
 import (
-	"crypto/ecdh"
-	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"hash"
 
 	"github.com/tenure/tenure/internal/clock"
 )
 
 // Mark is a random number that stands for one write of a Lease. Zero stands for none.
 type Mark uint32
-
-// Key is a witness's public X25519 key. Each start of a witness makes a new one.
-type Key [32]byte
-
-// MarshalText writes the key in base64.
-func (k Key) MarshalText() ([]byte, error) { return base64.StdEncoding.AppendEncode(nil, k[:]), nil }
-
-// UnmarshalText reads what MarshalText wrote.
-func (k *Key) UnmarshalText(text []byte) error {
-	decoded, err := base64.StdEncoding.AppendDecode(nil, text)
-	if err != nil || len(decoded) != len(k) {
-		return errors.New("a key is 32 bytes in base64")
-	}
-	*k = Key(decoded)
-	return nil
-}
 
 // NodeID stands for a node's name, so that every packet has the same size.
 type NodeID uint64
@@ -52,8 +32,7 @@ type Packet struct {
 	Stored, Latest Mark
 	// Lapses counts how often the sender has found the receiver silent.
 	Lapses uint32
-	// Seal shows that the sender has the key which only it and the receiver can work out.
-	Seal [16]byte
+	Seal   Seal
 }
 
 const (
@@ -68,7 +47,9 @@ const (
 var ErrNoPacket = errors.New("the datagram is not a witness's packet")
 
 // Bytes returns the packet as it is sent.
-func (p Packet) Bytes() []byte { return append(p.appendSealed(nil), p.Seal[:]...) }
+func (p Packet) Bytes() []byte {
+	return append(p.appendSealed(make([]byte, 0, PacketSize)), p.Seal[:]...)
+}
 
 // appendSealed appends the part of the packet that its Seal covers.
 func (p Packet) appendSealed(data []byte) []byte {
@@ -93,31 +74,8 @@ func ParsePacket(data []byte) (p Packet, err error) {
 	return p, err
 }
 
-// sealer seals the packets between two witnesses.
-type sealer struct {
-	mac    hash.Hash
-	buffer []byte
-}
-
-// newSealer returns nil if the peer's key is not a usable one.
-func newSealer(own *ecdh.PrivateKey, peer Key) *sealer {
-	public, _ := ecdh.X25519().NewPublicKey(peer[:]) // Only a wrong length is an error.
-	shared, err := own.ECDH(public)
-	if err != nil {
-		return nil
-	}
-	return &sealer{mac: hmac.New(sha256.New, shared)}
-}
-
-func (s *sealer) sealFor(p Packet) [16]byte {
-	s.mac.Reset()
-	s.buffer = p.appendSealed(s.buffer[:0])
-	s.mac.Write(s.buffer)
-	s.buffer = s.mac.Sum(s.buffer[:0])
-	return [16]byte(s.buffer)
-}
-
-func (s *sealer) isSealed(p Packet) bool {
-	seal := s.sealFor(p)
-	return hmac.Equal(seal[:], p.Seal[:])
+// sealWith returns the Seal that the packet has between the sealer's two witnesses.
+func (p Packet) sealWith(sealer *Sealer) Seal {
+	var buffer [sealedSize]byte
+	return sealer.Seal(p.appendSealed(buffer[:0]))
 }

@@ -14,6 +14,8 @@ const (
 	// with no answer to either, the peer is Silent.
 	probeAfter  = 2 * PingPeriod
 	silentAfter = 4 * PingPeriod
+	// fewestProbes must have been sent by then, which they have unless this witness was paused for a moment.
+	fewestProbes = 2
 	// quietAfter is when a silent witness is reported although its machine may be alive. It is longer than a busy node
 	// usually keeps a process waiting.
 	quietAfter = 2 * time.Second
@@ -31,7 +33,7 @@ type path struct {
 	Member
 	id NodeID
 	// sealer is nil if the peer has no usable key, and so is never heard.
-	sealer *sealer
+	sealer *Sealer
 
 	// witnessProved says that a packet has arrived, and kubeletProved that a probe has been answered.
 	witnessProved, kubeletProved bool
@@ -50,6 +52,8 @@ type path struct {
 	probeAt clock.Instant
 	// misses counts the routine probes since the last answer.
 	misses int
+	// probes counts those that were sent because the peer has been quiet since quietSince.
+	probes int
 }
 
 // hear takes a packet that is genuine and new. It may still have been long on its way.
@@ -57,7 +61,7 @@ func (p *path) hear(packet Packet, now clock.Instant) {
 	if p.lapsed {
 		p.probeAt = min(p.probeAt, now)
 	}
-	p.witnessProved, p.last, p.quietSince, p.lapsed = true, packet, now, false
+	p.witnessProved, p.last, p.quietSince, p.lapsed, p.probes = true, packet, now, false, 0
 	if packet.IsAnswer {
 		p.answeredAt = max(p.answeredAt, packet.Pinged)
 	}
@@ -95,6 +99,7 @@ func (p *path) mustProbe(now clock.Instant) bool {
 			return false
 		}
 		p.probeAt = now.Add(time.Second)
+		p.probes++
 	case now < p.probeAt:
 		return false
 	default:
@@ -109,7 +114,7 @@ func (p *path) state(now clock.Instant) State {
 	switch quiet := now.Sub(p.quietSince); {
 	case !p.witnessProved:
 		return Unknown
-	case quiet >= silentAfter && p.kubeletProved && !p.outlived():
+	case quiet >= silentAfter && p.probes >= fewestProbes && p.kubeletProved && !p.outlived():
 		p.lapse()
 		return Silent
 	case quiet < quietAfter && !p.lapsed:

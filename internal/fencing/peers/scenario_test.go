@@ -181,7 +181,7 @@ func (c *cluster) assign(names []string, slow bool) {
 func (c *cluster) start(name string) {
 	n := &node{cluster: c, name: name, delivered: map[string]peers.Packet{}}
 	n.observer = peers.NewObserver(name, 2*time.Second, [32]byte{name[0]})
-	n.key = peers.Key(n.observer.Step(peers.Tick{}, c.now)[0].(peers.Write).Report.Key)
+	n.key = n.observer.Step(peers.Tick{}, c.now)[0].(peers.Write).Report.Key
 	n.observer.Step(peers.Written{OK: true}, c.now)
 	c.nodes[name] = n
 }

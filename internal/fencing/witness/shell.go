@@ -128,7 +128,7 @@ func (s *shell) keepWriting(ctx context.Context, writer *beat.Writer, repeatedFa
 		case beat.IsFinal(err):
 			return err
 		case ctx.Err() != nil:
-			return nil
+			continue // The select returns, since no write is due before this one is answered.
 		case err != nil:
 			if failures++; failures >= beat.RepeatedFailures {
 				repeatedFailures.Inc()
@@ -150,9 +150,8 @@ func (s *shell) keepWriting(ctx context.Context, writer *beat.Writer, repeatedFa
 
 // amend leaves the report out for a witness without peers, so that it is put in no cell.
 func (s *shell) amend(lease *coordinationv1.Lease, write peers.Write) {
-	*lease.Spec.LeaseDurationSeconds = int32(
-		leaseDuration(write.Interval) / time.Second,
-	) //nolint:gosec // It is minutes.
+	seconds := leaseDuration(write.Interval) / time.Second
+	*lease.Spec.LeaseDurationSeconds = int32(seconds) //nolint:gosec // It is minutes.
 	if delete(lease.Annotations, peers.Annotation); s.socket != nil {
 		write.Report.Address = s.PeerAddress
 		write.Report.Write(lease)

@@ -16,8 +16,8 @@ import (
 const (
 	// SlowInterval is a little longer than the mean time between a kubelet's renewals, which is 10.2 s.
 	SlowInterval = 11 * time.Second
-	// Witnesses slow down once there are LargeFrom of them, and speed up again below smallBelow. The gap keeps one node
-	// that comes and goes from changing every cell.
+	// LargeFrom is how many witnesses it takes for them to slow down. They speed up again below smallBelow. The gap keeps
+	// one node that comes and goes from changing every cell.
 	LargeFrom, smallBelow = 100, 80
 )
 

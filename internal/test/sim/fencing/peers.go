@@ -1,6 +1,7 @@
 package fencing
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -70,6 +71,17 @@ func (m *machine) reachable() bool {
 	return kernelRuns && m.Now >= m.unreachableUntil && (m.Now >= m.cutUntil || !m.isCutWhole)
 }
 
+// outOfReachSince counts from when its peers lost it, if their own outage began just before the machine's. It had no time
+// then to notice that, and to say that it was alive.
+func (m *machine) outOfReachSince() time.Duration {
+	const noticeTime = time.Second
+	if m.peer == nil || len(m.peer.AnsweredBy) == 0 {
+		return m.reachableAt
+	}
+	answered := time.Duration(slices.Max(slices.Collect(maps.Values(m.peer.AnsweredBy)))) - time.Hour
+	return min(m.reachableAt, max(answered, m.reachableAt-noticeTime))
+}
+
 // runPeers is one tick of the witnesses that have peers.
 func (w *world) runPeers() {
 	if w.mesh == nil {
@@ -79,7 +91,7 @@ func (w *world) runPeers() {
 	for _, m := range w.machines {
 		if m.reachable() {
 			m.reachableAt = w.Now
-		} else if w.Now-m.reachableAt >= lostFor {
+		} else if w.Now-m.outOfReachSince() >= lostFor {
 			m.lostFrom, m.lostAt = m.reachableAt, w.Now
 		}
 		if p := m.peer; p != nil {
