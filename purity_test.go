@@ -30,6 +30,7 @@ var purePackages = []string{
 	"./internal/fencing/peers/cells",
 	"./internal/fencing/systemuuid",
 	"./internal/fencing/tracker",
+	"./internal/fencing/watchdog",
 	"./internal/fencing/workload",
 }
 
