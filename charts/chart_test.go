@@ -100,6 +100,9 @@ func TestEveryOptionRendersIntoWhatTheServerAccepts(t *testing.T) {
 		[]any{ingress.From[0].PodSelector, *ingress.Ports[0].Protocol, ingress.Ports[0].Port.IntValue()},
 		[]any{witness.Spec.Selector, corev1.ProtocolUDP, 7500})
 
+	expect.Contains(t, strings.Join(container.Args, " "), "--watchdog-namespace=dogs")
+	expectOnlyTheFeederIsPrivileged(t, c, witness.Spec.Template.Spec)
+
 	var agents, dashboard corev1.ConfigMap
 	get("tenure-agents", &agents)
 	expect.Equal(t, "the agent", agents.Data["fence_relay"], agent)
@@ -135,6 +138,26 @@ func expectPodOptions(t *testing.T, pod corev1.PodTemplateSpec, scrape, nodeLabe
 	expect.Equal(t, "the image", pod.Spec.Containers[0].Image, pinnedImage)
 	expect.Equal(t, "the user", pod.Spec.SecurityContext.RunAsUser, nil)
 	expect.Equal(t, "root is refused", *pod.Spec.SecurityContext.RunAsNonRoot, true)
+}
+
+func expectOnlyTheFeederIsPrivileged(t *testing.T, c client.Client, witness corev1.PodSpec) {
+	t.Helper()
+	var feeders appsv1.DaemonSet
+	expect.Check(t, c.Get(t.Context(), client.ObjectKey{Namespace: "dogs", Name: "tenure-watchdog"}, &feeders))
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "dogs", Name: "trial"},
+		Spec:       feeders.Spec.Template.Spec,
+	}
+	expect.Check(t, c.Create(t.Context(), pod, client.DryRunAll))
+	feeder := pod.Spec.Containers[0]
+	expect.Contains(
+		t,
+		strings.Join(feeder.Args, " "),
+		"--peer-bind-address=[$(HOST_IP)]:7501",
+		"--device=/dev/watchdog1",
+	)
+	expect.Equal(t, "the feeder is privileged", *feeder.SecurityContext.Privileged, true)
+	expect.Equal(t, "the witness is privileged", witness.Containers[0].SecurityContext.Privileged, nil)
 }
 
 func TestEveryAlertHasItsRunbookEntry(t *testing.T) {

@@ -655,8 +655,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: FencePolicySpec needs only a selector, and the power levels
-              or an isolation.
+            description: FencePolicySpec needs only a selector, and the power levels,
+              an isolation or the watchdog.
             properties:
               afterRelease:
                 default: PowerOn
@@ -978,6 +978,16 @@ spec:
                 - type
                 - status
                 x-kubernetes-list-type: map
+              watchdog:
+                description: |-
+                  Watchdog has each node reset itself when it is fenced. With power levels, it is the last level. An armed node also
+                  resets whenever it loses the API server and all its peers. The chart needs witness.watchdog.enabled.
+                properties:
+                  allowSoftware:
+                    description: AllowSoftware accepts the kernel's softdog, which
+                      cannot reset a machine whose kernel hangs.
+                    type: boolean
+                type: object
               witnessSilentFor:
                 default: 10s
                 description: |-
@@ -991,12 +1001,16 @@ spec:
             - nodeSelector
             type: object
             x-kubernetes-validations:
-            - message: 'give power, isolate or both: a node that nothing cuts off
-                cannot be fenced'
-              rule: has(self.power) || has(self.isolate)
+            - message: 'give power, isolate or both, or else watchdog: a node that
+                nothing cuts off cannot be fenced'
+              rule: has(self.power) || has(self.isolate) || has(self.watchdog)
             - message: without power, isolate needs releaseClasses, or nothing would
                 ever be released
-              rule: has(self.power) || !has(self.isolate) || has(self.isolate.releaseClasses)
+              rule: has(self.power) || has(self.watchdog) || !has(self.isolate) ||
+                has(self.isolate.releaseClasses)
+            - message: 'give watchdog or kdump, and not both: the watchdog would reset
+                a node in the middle of its crash dump'
+              rule: '!has(self.watchdog) || !has(self.kdump)'
           status:
             description: FencePolicyStatus says which nodes are protected.
             properties:
@@ -1221,10 +1235,11 @@ spec:
                   and TooManyOff. Every other brake still applies.
                 type: boolean
               level:
-                description: Level is the power level of the node's policy that a
-                  Test switches, counted from 1. The default is the first.
+                description: |-
+                  Level is the power level of the node's policy that a Test switches, counted from 1. The default is the first.
+                  A policy's watchdog is the level after the last.
                 format: int32
-                maximum: 5
+                maximum: 6
                 minimum: 1
                 type: integer
               nodeName:
@@ -1510,12 +1525,12 @@ spec:
                     type: string
                   method:
                     description: |-
-                      Method says how the node was fenced: Switched, FoundOff, ConfirmedByPerson, Isolated or CrashDump. The last two
-                      leave the power on.
+                      Method says how the node was fenced: Switched, FoundOff, ConfirmedByPerson, Watchdog, Isolated or CrashDump. The
+                      last two leave the node's boot running.
                     type: string
                   outlets:
                     description: Outlets lists the outlets that read off. It is empty
-                      for a crash dump, and when a person confirmed the fence.
+                      for a watchdog, a crash dump and a person's confirmation.
                     items:
                       description: Outlet is a device's outlet for the node, as it
                         was configured at the time.
@@ -1604,6 +1619,12 @@ spec:
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 type: object
+              markedForReset:
+                description: MarkedForReset is when the node's Lease was seen to have
+                  the mark that makes its watchdog reset it.
+                format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
+                type: string
               message:
                 description: Message says where the fence stands, in words.
                 type: string

@@ -26,10 +26,11 @@ type FencePolicy struct {
 	Status FencePolicyStatus `json:"status,omitzero"`
 }
 
-// FencePolicySpec needs only a selector, and the power levels or an isolation.
+// FencePolicySpec needs only a selector, and the power levels, an isolation or the watchdog.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.power) || has(self.isolate)",message="give power, isolate or both: a node that nothing cuts off cannot be fenced"
-// +kubebuilder:validation:XValidation:rule="has(self.power) || !has(self.isolate) || has(self.isolate.releaseClasses)",message="without power, isolate needs releaseClasses, or nothing would ever be released"
+// +kubebuilder:validation:XValidation:rule="has(self.power) || has(self.isolate) || has(self.watchdog)",message="give power, isolate or both, or else watchdog: a node that nothing cuts off cannot be fenced"
+// +kubebuilder:validation:XValidation:rule="has(self.power) || has(self.watchdog) || !has(self.isolate) || has(self.isolate.releaseClasses)",message="without power, isolate needs releaseClasses, or nothing would ever be released"
+// +kubebuilder:validation:XValidation:rule="!has(self.watchdog) || !has(self.kdump)",message="give watchdog or kdump, and not both: the watchdog would reset a node in the middle of its crash dump"
 type FencePolicySpec struct {
 	// NodeSelector picks the nodes. Use labels under node-restriction.kubernetes.io, which a kubelet cannot set.
 	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, has(e.values) && size(e.values) > 0 ? e.operator in ['In', 'NotIn'] : e.operator in ['Exists', 'DoesNotExist'])",message="an operator must be In or NotIn, with values, or Exists or DoesNotExist, without values"
@@ -46,6 +47,10 @@ type FencePolicySpec struct {
 
 	// Isolate cuts the node off from its storage first, and makes power the last resort.
 	Isolate *Isolate `json:"isolate,omitempty"`
+
+	// Watchdog has each node reset itself when it is fenced. With power levels, it is the last level. An armed node also
+	// resets whenever it loses the API server and all its peers. The chart needs witness.watchdog.enabled.
+	Watchdog *Watchdog `json:"watchdog,omitempty"`
 
 	// Kdump lets a node that is writing a crash dump keep its power. The controller needs --kdump-bind-address.
 	Kdump *Kdump `json:"kdump,omitempty"`
@@ -202,6 +207,12 @@ type Isolate struct {
 	// +kubebuilder:default="5m"
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 5m"
 	PowerAfter *metav1.Duration `json:"powerAfter,omitempty"`
+}
+
+// Watchdog says which watchdog devices may be used.
+type Watchdog struct {
+	// AllowSoftware accepts the kernel's softdog, which cannot reset a machine whose kernel hangs.
+	AllowSoftware bool `json:"allowSoftware,omitempty"`
 }
 
 // Kdump says how much time a node gets for a crash dump.

@@ -61,8 +61,9 @@ type NodeFenceSpec struct {
 	// Force lets a Manual fence pass the brakes TooManySuspects and TooManyOff. Every other brake still applies.
 	Force bool `json:"force,omitempty"`
 	// Level is the power level of the node's policy that a Test switches, counted from 1. The default is the first.
+	// A policy's watchdog is the level after the last.
 	// +kubebuilder:validation:Minimum=1
-	// +kubebuilder:validation:Maximum=5
+	// +kubebuilder:validation:Maximum=6
 	Level int32 `json:"level,omitempty"`
 
 	// ConfirmedOffBy names a person who has made sure that the machine is off. Setting it releases the node's work.
@@ -102,7 +103,8 @@ type Phase string
 const (
 	// PhasePending means that the fence has not passed the brakes. The node is untouched.
 	PhasePending Phase = "Pending"
-	// PhaseFencing means that the fence is listening for a kdump notice, or cutting the storage or the power.
+	// PhaseFencing means that the fence is listening for a kdump notice, cutting the storage or the power, or waiting
+	// for the watchdog.
 	PhaseFencing Phase = "Fencing"
 	// PhaseIsolated means that the node's storage is cut off, and its power stays on for now.
 	PhaseIsolated Phase = "Isolated"
@@ -170,6 +172,10 @@ type NodeFenceStatus struct {
 	Attempts []Attempt `json:"attempts,omitempty"`
 	// Isolation is set once the node has been cut off from its storage.
 	Isolation *Isolation `json:"isolation,omitempty"`
+	// MarkedForReset is when the node's Lease was seen to have the mark that makes its watchdog reset it.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
+	MarkedForReset *metav1.MicroTime `json:"markedForReset,omitempty"`
 	// Fence is the confirmation that allows the release. If the node is later confirmed off, that replaces an isolation
 	// or a crash dump here.
 	Fence *Fence `json:"fence,omitempty"`
@@ -355,10 +361,10 @@ type Fence struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$`
 	Time metav1.MicroTime `json:"time"`
-	// Method says how the node was fenced: Switched, FoundOff, ConfirmedByPerson, Isolated or CrashDump. The last two
-	// leave the power on.
+	// Method says how the node was fenced: Switched, FoundOff, ConfirmedByPerson, Watchdog, Isolated or CrashDump. The
+	// last two leave the node's boot running.
 	Method FenceMethod `json:"method"`
-	// Outlets lists the outlets that read off. It is empty for a crash dump, and when a person confirmed the fence.
+	// Outlets lists the outlets that read off. It is empty for a watchdog, a crash dump and a person's confirmation.
 	Outlets []Outlet `json:"outlets,omitempty"`
 	// HeardAgain is when the node first renewed a Lease after its fence, if it had no new boot ID by then.
 	// +kubebuilder:validation:Type=string
@@ -384,6 +390,8 @@ const (
 	FenceSwitched  FenceMethod = "Switched"
 	FenceFoundOff  FenceMethod = "FoundOff"
 	FenceConfirmed FenceMethod = "ConfirmedByPerson"
+	// FenceWatchdog ends the node's boot, and the machine then starts again by itself.
+	FenceWatchdog FenceMethod = "Watchdog"
 	// FenceIsolated and FenceCrashDump leave the power on.
 	FenceIsolated  FenceMethod = "Isolated"
 	FenceCrashDump FenceMethod = "CrashDump"

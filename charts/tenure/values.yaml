@@ -86,6 +86,19 @@ witness:
     port: 7411
   # Lets only witnesses reach a witness. It also lets them reach each other where all else is denied. It limits no egress.
   networkPolicy: false
+  # Runs a privileged feeder beside each witness, which arms the node's watchdog if a policy asks for that.
+  # Read docs/watchdog.md first: when the whole network fails, every armed node resets.
+  watchdog:
+    enabled: false
+    namespace: tenure-watchdog
+    device: /dev/watchdog0
+    # Feeders ask each other for permits on this UDP port of their nodes.
+    port: 7412
+    # Empty means the witnesses' nodeSelector.
+    nodeSelector: {}
+    # A limit could stall or kill a feeder, and so reset its node.
+    resources:
+      requests: {cpu: 100m, memory: 48Mi}
   # A CPU limit would delay heartbeats.
   resources:
     requests: {cpu: 10m, memory: 48Mi}

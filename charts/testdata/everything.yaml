@@ -19,6 +19,7 @@ controller:
 witness:
   hostNetwork: true
   peers: {port: 7500}
+  watchdog: {enabled: true, namespace: dogs, device: /dev/watchdog1, port: 7501}
   networkPolicy: true
   podAnnotations: {example.com/scrape: "false"}
   affinity:

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/election"
 	"github.com/tenure/tenure/internal/controller"
 	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/fencing/watchdog"
 	"github.com/tenure/tenure/internal/lease/leaseconfig"
 )
 
@@ -50,6 +51,7 @@ Rights: those of the chart's roles.`,
 		RunE: interruptible(func(command *cobra.Command, _ []string) error {
 			var check leaseconfig.Check
 			check.Namespace("witness-namespace", options.WitnessNamespace)
+			check.Namespace("watchdog-namespace", options.WatchdogNamespace)
 			if !countOrShare.MatchString(maxUnhealthy) {
 				check.Fail("max-unhealthy", "is %q; give a count, or a percentage from 0%% to 100%%", maxUnhealthy)
 			}
@@ -82,6 +84,12 @@ Rights: those of the chart's roles.`,
 	)
 	flags.StringVar(
 		&options.WitnessNamespace, "witness-namespace", fence.WitnessNamespace, "Where the witnesses keep their Leases",
+	)
+	flags.StringVar(
+		&options.WatchdogNamespace,
+		"watchdog-namespace",
+		watchdog.Namespace,
+		"Where the watchdogs' feeders keep their Leases",
 	)
 	flags.StringVar(&options.AgentDir, "agent-dir", "/usr/sbin", "The only folder that fence agents are run from")
 	flags.Var(

@@ -37,7 +37,7 @@ func newFenceTest(cluster cluster) *cobra.Command {
 	}
 	command := request.bind(&cobra.Command{
 		Use:   "test NODE",
-		Short: "Verify a drained node's outlet by a real power cycle",
+		Short: "Verify a drained node's outlet or watchdog by a real power cycle",
 		Long: `Verify that an outlet is this node's own, by switching it off and on again.
 
 The test passes if the node falls silent, and then boots. It really cuts the power, even if the policy
@@ -45,7 +45,8 @@ is a dry run. It refuses a node that is not drained, and it deletes no pod. If t
 machine's, that machine loses its power for about half a minute, and the device is then held.
 
 One run tests one power level of the node's policy: the first that has an unverified outlet, unless
---level names another. The command also needs get on fencedevices.`,
+--level names another. A policy's watchdog counts as the level after the last. It is tested by letting it
+expire, and is the default once every outlet is verified. The command also needs get on fencedevices.`,
 		Example: `  kubectl drain worker-1 --ignore-daemonsets
   tenure fence test worker-1
   kubectl uncordon worker-1`,

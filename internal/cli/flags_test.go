@@ -16,7 +16,7 @@ func TestABindAddressIsAnAddressAPortOrNone(t *testing.T) {
 	var address netip.AddrPort
 	flag := bindAddressFlag{&address}
 	for typed, read := range map[string]string{
-		"0": "0", " :7411 ": ":7411", "[10.1.2.3]:7411": "10.1.2.3:7411", "[fd00::1]:7411": "[fd00::1]:7411",
+		"0": "0", ":7411": ":7411", "[10.1.2.3]:7411": "10.1.2.3:7411", "[fd00::1]:7411": "[fd00::1]:7411",
 	} {
 		expect.Check(t, flag.Set(typed))
 		expect.Equal(t, "the address "+typed, flag.String(), read)

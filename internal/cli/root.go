@@ -64,7 +64,7 @@ dead nodes off so that their work can move. In an incident, start with "tenure s
 	_ = root.RegisterFlagCompletionFunc("namespace", completeCore(cluster, "namespaces")) // The flag exists.
 	addGroup(root, "Elections and heartbeats:",
 		newRun(cluster), newHandoff(cluster), newEvacuate(cluster), newBeat(cluster), newCopy())
-	addGroup(root, "Fencing:", newFence(cluster), newController(cluster), newWitness(cluster))
+	addGroup(root, "Fencing:", newFence(cluster), newController(cluster), newWitness(cluster), newWatchdog(cluster))
 	addGroup(root, "Looking at a cluster:", newStatus(cluster), newDoctor(cluster))
 	root.AddCommand(newAgentJob(cluster), newBeforeUninstall(cluster), newVersion())
 	addCompletion(root)

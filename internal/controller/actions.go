@@ -48,6 +48,11 @@ func (r *fenceReconciler) perform(
 		case fence.Mark:
 			r.mark(ctx, node, action.Marks, &m.mark)
 			next.add(afterWrite)
+		case fence.MarkLease:
+			r.tryWrite(ctx, firstMarkTimeout, &m.markLease, func(ctx context.Context) error {
+				return r.markLease(ctx, node.Name, action)
+			})
+			next.add(afterWrite)
 		case fence.DeletePods:
 			r.tryDeletion(ctx, record, ReasonPodNotDeleted, &m.deletePods, func(ctx context.Context) error {
 				return r.deletePods(ctx, action)

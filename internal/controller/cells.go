@@ -2,16 +2,10 @@ package controller
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/internal/clock"
@@ -24,8 +18,6 @@ const (
 	regroupDelay = time.Second
 	// regroupPeriod is how soon a witness that has been gone for long enough loses its place.
 	regroupPeriod = 5 * time.Second
-	// cellWriters is few, so that the cells of a large cluster leave the API server to the fences.
-	cellWriters = 2
 	// probeTag begins the probes of every replica that knows of peers. olderReplicaMemory outlasts the restart of another.
 	probeTag           = "peers-"
 	olderReplicaMemory = time.Minute
@@ -48,35 +40,12 @@ func (r *cellReconciler) reconcile(ctx context.Context, _ string) (time.Duration
 	if blind {
 		return regroupDelay, nil
 	}
-	// One Lease that cannot be written holds up no other, but without the right there is no use in trying them all.
-	var writes errgroup.Group
-	var forbidden atomic.Bool
-	writes.SetLimit(cellWriters)
-	for _, assignment := range r.planner.Plan(witnesses) {
-		if ctx.Err() == nil && !forbidden.Load() {
-			writes.Go(func() error {
-				err := r.assign(ctx, assignment)
-				forbidden.CompareAndSwap(false, apierrors.IsForbidden(err))
-				return err
-			})
-		}
+	err := writeEach(ctx, r.planner.Plan(witnesses), func(a cells.Assignment) error {
+		lease := metav1.ObjectMeta{Namespace: r.view.WitnessNamespace, Name: a.Node}
+		return client.IgnoreNotFound(r.annotateLease(ctx, lease, peers.CellAnnotation, a.Cell.Text()))
+	})
+	if err != nil {
+		return 0, fmt.Errorf("cannot give a witness its peers, so its node is fenced by its heartbeats alone: %w", err)
 	}
-	return regroupPeriod, writes.Wait()
-}
-
-// assign changes only the annotation, which no monitor takes for a heartbeat.
-func (r *cellReconciler) assign(ctx context.Context, assignment cells.Assignment) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	annotations := map[string]string{peers.CellAnnotation: assignment.Cell.Text()}
-	patch, _ := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: annotations}}) // It is an API type.
-	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.view.WitnessNamespace, Name: assignment.Node},
-	}
-	if err := client.IgnoreNotFound(
-		r.writer.Patch(ctx, lease, client.RawPatch(types.MergePatchType, patch)),
-	); err != nil {
-		return fmt.Errorf("cannot give a witness its peers, so its node is fenced by its heartbeats alone: %w", err)
-	}
-	return nil
+	return regroupPeriod, nil
 }

@@ -29,8 +29,8 @@ type policyReconciler struct{ *term }
 type coverage struct {
 	protected, withoutWitness, lost, cutOff []string
 	// These give the reason for each such node.
-	unprotected, unisolable, withoutPeers map[string]string
-	held                                  metav1.Condition
+	unprotected, unisolable, withoutPeers, withoutWatchdog map[string]string
+	held                                                   metav1.Condition
 }
 
 func (c *coverage) addPeers(node string, state tracker.PeerState) {
@@ -68,7 +68,7 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 	next := stored.DeepCopy()
 	next.Status = v1alpha1.FencePolicyStatus{
 		ObservedGeneration: stored.Generation, Conditions: next.Status.Conditions, ProtectedNodes: c.protected,
-		WithoutWitness: c.withoutWitness, Unprotected: map[string]string{}, Warnings: r.warnings(stored, c.unisolable),
+		WithoutWitness: c.withoutWitness, Unprotected: map[string]string{}, Warnings: r.warnings(stored, c),
 		WithoutPeers: c.withoutPeers, Lost: c.lost, CutOff: c.cutOff,
 	}
 	for range c.protected {
@@ -90,12 +90,16 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 // coverageOf needs the view's lock.
 func (r policyReconciler) coverageOf(policy string) coverage {
 	v, pauses := r.view, pause.InForce(r.view.pause, r.view.wallClock())
-	c := coverage{unprotected: map[string]string{}, unisolable: map[string]string{}, withoutPeers: map[string]string{}}
+	c := coverage{
+		unprotected: map[string]string{}, unisolable: map[string]string{}, withoutPeers: map[string]string{},
+		withoutWatchdog: map[string]string{},
+	}
 	for _, member := range v.tracker.SelectedBy(policy) {
 		node := member.Node.Name
 		facts := fence.Facts{
 			Node: member.Node, Heartbeats: member.Heartbeats, Policies: member.Policies,
 			Pause: pause.Among(pauses, node), ClusterHealth: v.tracker.ClusterHealth(node, v.now),
+			Watchdog: v.judgeWatchdog(member.Node, nil),
 		}
 		if !member.HasWitness() {
 			c.withoutWitness = append(c.withoutWitness, node)
@@ -113,6 +117,9 @@ func (r policyReconciler) coverageOf(policy string) coverage {
 			c.unprotected[node] = reason
 		} else {
 			c.protected = append(c.protected, node)
+			if problem := facts.WatchdogProblem(); problem != "" {
+				c.withoutWatchdog[node] = problem
+			}
 		}
 		if trouble := facts.Storage.Trouble(); trouble != "" && len(facts.Levels) > 0 {
 			c.unisolable[node] = trouble
@@ -141,14 +148,18 @@ func policyReadiness(policy *v1alpha1.FencePolicy, c coverage) metav1.Condition 
 	return ready
 }
 
-func (r policyReconciler) warnings(policy *v1alpha1.FencePolicy, unisolable map[string]string) (warnings []string) {
+func (r policyReconciler) warnings(policy *v1alpha1.FencePolicy, c coverage) (warnings []string) {
 	if policy.Spec.Kdump != nil && !r.view.listensForKdump() {
 		warnings = append(warnings, "the controller does not listen for kdump notices, so a crash dump would lose its "+
 			"power: set --kdump-bind-address, or kdump.enabled in the chart")
 	}
-	if len(unisolable) > 0 {
+	if len(c.withoutWatchdog) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s could be fenced only by a power level; %s",
+			printable.Count(len(c.withoutWatchdog), "node"), firstProblem(c.withoutWatchdog)))
+	}
+	if len(c.unisolable) > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s could not be isolated, and would be switched off at once; %s",
-			printable.Count(len(unisolable), "node"), firstProblem(unisolable)))
+			printable.Count(len(c.unisolable), "node"), firstProblem(c.unisolable)))
 	}
 	return warnings
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,6 +25,8 @@ type freshRead struct {
 	pause    corev1.ConfigMap
 	policies []*v1alpha1.FencePolicy
 	leases   tracker.Leases
+	// feeder is the Lease of the node's feeder. It is nil if the view has none.
+	feeder *coordinationv1.Lease
 }
 
 // getIfExists leaves the object empty if the API server does not have it.
@@ -50,7 +53,11 @@ func (t *term) readFresh(
 	}
 
 	var known []*v1alpha1.FencePolicy
-	t.view.locked(func(clock.Instant) { known = t.view.tracker.Selecting(&node) })
+	t.view.locked(func(clock.Instant) {
+		if known = t.view.tracker.Selecting(&node); t.view.verdict(t.view.WatchdogNamespace, name).Lease != nil {
+			read.feeder = &coordinationv1.Lease{}
+		}
+	})
 	if read.node = &node; alongside != nil {
 		reads.Go(func() error { return alongside(ctx, &node, known) })
 	}
@@ -62,6 +69,9 @@ func (t *term) readFresh(
 
 	reads.Go(func() error { return t.getIfExists(ctx, corev1.NamespaceNodeLease, name, &read.leases.Kubelet) })
 	reads.Go(func() error { return t.getIfExists(ctx, t.view.WitnessNamespace, name, &read.leases.Witness) })
+	if read.feeder != nil {
+		reads.Go(func() error { return t.getIfExists(ctx, t.view.WatchdogNamespace, name, read.feeder) })
+	}
 	return &read, reads.Wait()
 }
 
@@ -97,7 +107,7 @@ func (t *term) facts(name string, read *freshRead) (facts fence.Facts) {
 	}
 	facts.Fresh, facts.Pause, facts.Leading = read != nil, pause.For(paused, name, v.wallClock()), v.now.Sub(t.began)
 	if facts.Node != nil {
-		facts.Wiring = t.outlets.wiring(facts.Node, facts.Policies)
+		facts.Wiring, facts.Watchdog = t.outlets.wiring(facts.Node, facts.Policies), v.judgeWatchdog(facts.Node, read)
 	}
 	return facts
 }

@@ -71,7 +71,7 @@ func newMetrics(registry prometheus.Registerer, v *view) *metrics {
 		nodeFenced: gauge("tenure_fence_node_fenced", "1 for each node that is fenced and not back.", "node", "method"),
 	}
 	// A counter that first appears at 1 shows no increase.
-	for _, method := range []v1alpha1.FenceMethod{v1alpha1.FenceSwitched, v1alpha1.FenceFoundOff, v1alpha1.FenceConfirmed, v1alpha1.FenceIsolated, v1alpha1.FenceCrashDump} {
+	for _, method := range []v1alpha1.FenceMethod{v1alpha1.FenceSwitched, v1alpha1.FenceFoundOff, v1alpha1.FenceConfirmed, v1alpha1.FenceIsolated, v1alpha1.FenceCrashDump, v1alpha1.FenceWatchdog} {
 		m.fences.WithLabelValues(string(method))
 	}
 	for _, action := range []v1alpha1.DryRunAction{v1alpha1.WouldSwitchOff, v1alpha1.WouldIsolate, v1alpha1.WouldRelease} {

@@ -51,7 +51,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (time.Durat
 			return d.wait, nil
 		case d.facts.Node == nil:
 			r.marks.forget(name)
-			return 0, r.deleteWitnessLease(ctx, name)
+			return r.deleteLeases(ctx, name)
 		case d.spec != nil:
 			record := fence.NewRecord(*d.spec)
 			return 0, r.writeRecord(
@@ -113,11 +113,25 @@ func (r *nodeReconciler) detect(name string, read *freshRead) (d detection, lane
 	return d, lane
 }
 
-// deleteWitnessLease cleans up after a Node that is gone. A witness may not read its Node, so it cannot name that Node
-// as the owner of its Lease.
-func (r *nodeReconciler) deleteWitnessLease(ctx context.Context, name string) error {
+// deleteLeases cleans up after a Node that is gone. Its witness and its feeder may not read it, so they cannot name it as
+// the owner of their Leases. The feeder's Lease stays for as long as the fence of another node may need it.
+func (r *nodeReconciler) deleteLeases(ctx context.Context, name string) (wait time.Duration, _ error) {
+	r.view.locked(func(clock.Instant) {
+		for _, dependent := range r.view.feeders.Dependents(name) {
+			if _, exists := r.view.tracker.Member(dependent); exists {
+				wait = time.Minute
+			}
+		}
+	})
+	if err := r.deleteLease(ctx, r.view.WitnessNamespace, name); err != nil || wait > 0 {
+		return wait, err
+	}
+	return 0, r.deleteLease(ctx, r.view.WatchdogNamespace, name)
+}
+
+func (r *nodeReconciler) deleteLease(ctx context.Context, namespace, name string) error {
 	var lease *coordinationv1.Lease
-	r.view.locked(func(clock.Instant) { lease = r.view.verdict(r.view.WitnessNamespace, name).Lease })
+	r.view.locked(func(clock.Instant) { lease = r.view.verdict(namespace, name).Lease })
 	if lease == nil {
 		return nil
 	}

@@ -36,9 +36,9 @@ func newFenceReconciler(t *term) *fenceReconciler {
 
 // memo is what this term knows of a record beyond its status.
 type memo struct {
-	attempt                      *runningAttempt
-	workload                     rememberedWorkload
-	mark, deletePods, deleteNode writeResult
+	attempt                                 *runningAttempt
+	workload                                rememberedWorkload
+	mark, markLease, deletePods, deleteNode writeResult
 	// doubtful counts the attempts whose command may yet take effect, and doubtfulSince is when that count was first seen.
 	doubtful      int
 	doubtfulSince clock.Instant
@@ -183,7 +183,8 @@ func (r *fenceReconciler) decide(
 		}
 		d.facts.Others, d.facts.Progress, d.facts.Settled = v.tracker.Others(record), progress, now.Sub(m.doubtfulSince)
 		d.facts.Refused = fence.Refusals{
-			Mark: m.mark.refusal(now), DeletePods: m.deletePods.refusal(now), DeleteNode: m.deleteNode.refusal(now),
+			Mark: m.mark.refusal(now), MarkLease: m.markLease.refusal(now),
+			DeletePods: m.deletePods.refusal(now), DeleteNode: m.deleteNode.refusal(now),
 		}
 		d.facts.Workload, d.wait = m.workload.get(record, read != nil, d.at)
 		d.wait = soonest(d.wait, pause.NextEnd(v.pause, d.at))

@@ -36,12 +36,12 @@ import (
 // Options are the controller's flags.
 type Options struct {
 	// Election also names the controller's namespace.
-	Election                                   election.Config
-	WitnessNamespace, AgentDir                 string
-	MaxUnhealthy                               intstr.IntOrString
-	DeviceCheckInterval                        time.Duration
-	KeepRecords                                int
-	MetricsAddress, ProbeAddress, KdumpAddress string
+	Election                                      election.Config
+	WitnessNamespace, WatchdogNamespace, AgentDir string
+	MaxUnhealthy                                  intstr.IntOrString
+	DeviceCheckInterval                           time.Duration
+	KeepRecords                                   int
+	MetricsAddress, ProbeAddress, KdumpAddress    string
 	// Image has the tenure binary, for devices whose agent runs in a Job.
 	Image string
 	// JobPriorityClass and JobAnyUser are for the pods of those Jobs.

@@ -39,7 +39,7 @@ type term struct {
 	tasks    tasks
 	failures failureLog
 	// The first two queues hold names of nodes, and the next two hold names of their own kind.
-	nodes, fences, devices, policies, history, cells *queue
+	nodes, fences, devices, policies, history, cells, orders *queue
 
 	// began and valid are set before anything is queued.
 	began clock.Instant
@@ -55,11 +55,12 @@ func newTerm(v *view, c clients, resolver *device.Resolver, jobs *agentjob.Runne
 	t.policies = newQueue("policy", policyReconciler{t}.reconcile)
 	t.history = newQueue("history", historyReconciler{t}.reconcile)
 	t.cells = newQueue("cells", (&cellReconciler{term: t}).reconcile)
+	t.orders = newQueue("orders", (&ordersReconciler{term: t}).reconcile)
 	return t
 }
 
 func (t *term) queues() []*queue {
-	return []*queue{t.nodes, t.fences, t.devices, t.policies, t.history, t.cells}
+	return []*queue{t.nodes, t.fences, t.devices, t.policies, t.history, t.cells, t.orders}
 }
 
 func addTerm(mgr manager.Manager, v *view, recorder events.EventRecorder, resolver *device.Resolver, m *metrics) error {
@@ -126,6 +127,7 @@ func (t *term) begin(ctx context.Context, valid func() bool, records []v1alpha1.
 		t.wakePolicies()
 		t.history.wake("")
 		t.cells.wakeAfter("", regroupDelay)
+		t.orders.wake("")
 	})
 }
 
@@ -161,6 +163,7 @@ func (t *term) wakeFor(news tracker.News) {
 	}
 	if news.Cells {
 		t.cells.wakeAfter("", regroupDelay)
+		t.orders.wakeAfter("", regroupDelay)
 	}
 }
 

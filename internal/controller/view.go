@@ -19,6 +19,7 @@ import (
 	"github.com/tenure/tenure/internal/fencing/kdump"
 	"github.com/tenure/tenure/internal/fencing/outlet"
 	"github.com/tenure/tenure/internal/fencing/tracker"
+	"github.com/tenure/tenure/internal/fencing/watchdog"
 	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/lease/leaseclient"
 	"github.com/tenure/tenure/internal/lease/leasekind"
@@ -46,6 +47,7 @@ type view struct {
 	now   clock.Instant
 
 	tracker  *tracker.Tracker
+	feeders  *watchdog.Roster
 	policies map[string]*v1alpha1.FencePolicy
 	devices  map[string]*v1alpha1.FenceDevice
 	secrets  map[string]*corev1.Secret
@@ -61,9 +63,15 @@ type view struct {
 
 func newView(options Options, unreadable *kube.Skipper) *view {
 	v := &view{
-		Options: options, unreadable: unreadable, wallClock: time.Now, listed: make(chan struct{}),
-		policies: map[string]*v1alpha1.FencePolicy{}, devices: map[string]*v1alpha1.FenceDevice{},
-		secrets: map[string]*corev1.Secret{}, pause: &corev1.ConfigMap{},
+		Options:    options,
+		unreadable: unreadable,
+		wallClock:  time.Now,
+		listed:     make(chan struct{}),
+		policies:   map[string]*v1alpha1.FencePolicy{},
+		devices:    map[string]*v1alpha1.FenceDevice{},
+		secrets:    map[string]*corev1.Secret{},
+		pause:      &corev1.ConfigMap{},
+		feeders:    watchdog.NewRoster(watchdog.LongestGap),
 	}
 	v.tracker = tracker.New(options.MaxUnhealthy, func(node string) tracker.Observation {
 		return tracker.Observe(v.verdict(corev1.NamespaceNodeLease, node), v.verdict(v.WitnessNamespace, node))
@@ -134,6 +142,7 @@ func (v *view) connectMonitor(restConfig *rest.Config) error {
 	m, err := monitor.New(restConfig, monitor.Config{
 		ProbeNamespace: v.Election.Namespace, Selector: labels.Everything(), BlindAfter: outlet.HeartbeatLag,
 		OnVerdict: func(silence.Verdict) {}, OnUpdate: v.onMonitorUpdate, ProbeTag: probeTag,
+		OnList: v.onLeasesListed, OnChange: v.onLeaseChanged,
 	})
 	if err != nil {
 		return err

@@ -62,8 +62,8 @@ spec:
           metadata:
             type: object
           spec:
-            description: FencePolicySpec needs only a selector, and the power levels
-              or an isolation.
+            description: FencePolicySpec needs only a selector, and the power levels,
+              an isolation or the watchdog.
             properties:
               afterRelease:
                 default: PowerOn
@@ -385,6 +385,16 @@ spec:
                 - type
                 - status
                 x-kubernetes-list-type: map
+              watchdog:
+                description: |-
+                  Watchdog has each node reset itself when it is fenced. With power levels, it is the last level. An armed node also
+                  resets whenever it loses the API server and all its peers. The chart needs witness.watchdog.enabled.
+                properties:
+                  allowSoftware:
+                    description: AllowSoftware accepts the kernel's softdog, which
+                      cannot reset a machine whose kernel hangs.
+                    type: boolean
+                type: object
               witnessSilentFor:
                 default: 10s
                 description: |-
@@ -398,12 +408,16 @@ spec:
             - nodeSelector
             type: object
             x-kubernetes-validations:
-            - message: 'give power, isolate or both: a node that nothing cuts off
-                cannot be fenced'
-              rule: has(self.power) || has(self.isolate)
+            - message: 'give power, isolate or both, or else watchdog: a node that
+                nothing cuts off cannot be fenced'
+              rule: has(self.power) || has(self.isolate) || has(self.watchdog)
             - message: without power, isolate needs releaseClasses, or nothing would
                 ever be released
-              rule: has(self.power) || !has(self.isolate) || has(self.isolate.releaseClasses)
+              rule: has(self.power) || has(self.watchdog) || !has(self.isolate) ||
+                has(self.isolate.releaseClasses)
+            - message: 'give watchdog or kdump, and not both: the watchdog would reset
+                a node in the middle of its crash dump'
+              rule: '!has(self.watchdog) || !has(self.kdump)'
           status:
             description: FencePolicyStatus says which nodes are protected.
             properties:

@@ -84,10 +84,11 @@ spec:
                   and TooManyOff. Every other brake still applies.
                 type: boolean
               level:
-                description: Level is the power level of the node's policy that a
-                  Test switches, counted from 1. The default is the first.
+                description: |-
+                  Level is the power level of the node's policy that a Test switches, counted from 1. The default is the first.
+                  A policy's watchdog is the level after the last.
                 format: int32
-                maximum: 5
+                maximum: 6
                 minimum: 1
                 type: integer
               nodeName:
@@ -373,12 +374,12 @@ spec:
                     type: string
                   method:
                     description: |-
-                      Method says how the node was fenced: Switched, FoundOff, ConfirmedByPerson, Isolated or CrashDump. The last two
-                      leave the power on.
+                      Method says how the node was fenced: Switched, FoundOff, ConfirmedByPerson, Watchdog, Isolated or CrashDump. The
+                      last two leave the node's boot running.
                     type: string
                   outlets:
                     description: Outlets lists the outlets that read off. It is empty
-                      for a crash dump, and when a person confirmed the fence.
+                      for a watchdog, a crash dump and a person's confirmation.
                     items:
                       description: Outlet is a device's outlet for the node, as it
                         was configured at the time.
@@ -467,6 +468,12 @@ spec:
                     pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
                     type: string
                 type: object
+              markedForReset:
+                description: MarkedForReset is when the node's Lease was seen to have
+                  the mark that makes its watchdog reset it.
+                format: date-time
+                pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d[.,]\d{6}(Z|[+-]([01]\d|2[0-4]):([0-5]\d|60))$
+                type: string
               message:
                 description: Message says where the fence stands, in words.
                 type: string

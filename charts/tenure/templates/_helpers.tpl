@@ -68,8 +68,52 @@ metadata:
   {{- with .namespace }}
   namespace: {{ quote . }}
   {{- end }}
+  {{- if .keep }}
+  annotations: {helm.sh/resource-policy: keep}
+  {{- end }}
   {{- include "tenure.commonLabels" .root }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ if not .namespace }}Cluster{{ end }}Role, name: {{ .name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ .name }}, namespace: {{ quote .accountNamespace }}}
+{{- end }}
+
+{{/* Keeps the account of this name to its own node's Lease, and from the annotation that the controller sets there. */}}
+{{- define "tenure.ownLeaseOnly" -}}
+# Without this, one broken or hostile node could speak for the others, or fall silent in their name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .name }}
+  {{- include "tenure.commonLabels" .root }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote .namespace }}}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: by-a-{{ .who }}
+      expression: request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':{{ .name }}'
+  validations:
+    - expression: >-
+        has(request.userInfo.extra) && 'authentication.kubernetes.io/node-name' in request.userInfo.extra &&
+        request.name in request.userInfo.extra['authentication.kubernetes.io/node-name']
+      reason: Forbidden
+      message: a {{ .who }} may write only the Lease that is named after the node in its pod's token
+    - expression: >-
+        request.operation == 'DELETE' ||
+        object.metadata.?annotations[?'{{ .annotation }}'].orValue('') ==
+        (oldObject == null ? '' : oldObject.metadata.?annotations[?'{{ .annotation }}'].orValue(''))
+      reason: Forbidden
+      message: only the controller may choose a {{ .who }}'s {{ .what }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .name }}
+  {{- include "tenure.commonLabels" .root }}
+spec:
+  policyName: {{ .name }}
+  validationActions: [Deny]
 {{- end }}

@@ -64,6 +64,9 @@ spec:
           args:
             - --max-unhealthy={{ $c.maxUnhealthy }}
             - --witness-namespace={{ .Values.witness.namespace }}
+            {{- with without (list (dig "watchdog" "namespace" "" .Values.witness)) "" "tenure-watchdog" }}
+            - --watchdog-namespace={{ first . }}
+            {{- end }}
             - --metrics-bind-address=:{{ $c.metricsPort }}
             - --health-probe-bind-address=:{{ $c.healthPort }}
             - {{ printf "--image=%s" (include "tenure.image" .) | quote }}

@@ -1,6 +1,9 @@
 {{- if and .Values.controller.enabled .Values.flowControl }}
 {{- $parts := dict "tenure" .Release.Namespace }}
 {{- if .Values.witness.enabled }}{{ $_ := set $parts "tenure-witness" .Values.witness.namespace }}{{ end }}
+{{- if dig "watchdog" "enabled" false .Values.witness }}
+{{- $_ := set $parts "tenure-watchdog" (.Values.witness.watchdog.namespace | default "tenure-watchdog") }}
+{{- end }}
 {{- range $account, $namespace := $parts }}
 ---
 # A level for each part, so that neither starves the other.

@@ -24,43 +24,7 @@ rules:
 ---
 {{ include "tenure.binding" (dict "root" $ "name" "tenure-witness" "namespace" $w.namespace "accountNamespace" $w.namespace) }}
 ---
-# Without this, one broken or hostile node could speak for the others, or fall silent in their name.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: tenure-witness
-  {{- include "tenure.commonLabels" $ }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: {{ quote $w.namespace }}}
-    resourceRules:
-      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
-  matchConditions:
-    - name: by-a-witness
-      expression: request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':tenure-witness'
-  validations:
-    - expression: >-
-        has(request.userInfo.extra) && 'authentication.kubernetes.io/node-name' in request.userInfo.extra &&
-        request.name in request.userInfo.extra['authentication.kubernetes.io/node-name']
-      reason: Forbidden
-      message: a witness may write only the Lease that is named after the node in its pod's token
-    - expression: >-
-        request.operation == 'DELETE' ||
-        object.metadata.?annotations[?'tenure.dev/cell'].orValue('') ==
-        (oldObject == null ? '' : oldObject.metadata.?annotations[?'tenure.dev/cell'].orValue(''))
-      reason: Forbidden
-      message: only the controller may choose a witness's cell
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: tenure-witness
-  {{- include "tenure.commonLabels" $ }}
-spec:
-  policyName: tenure-witness
-  validationActions: [Deny]
+{{ include "tenure.ownLeaseOnly" (dict "root" $ "name" "tenure-witness" "namespace" $w.namespace "who" "witness" "annotation" "tenure.dev/cell" "what" "cell") }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

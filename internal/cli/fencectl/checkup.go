@@ -100,8 +100,10 @@ func (c Checkup) renderOutlets(page *table.Page) (unverified int) {
 		row := table.Texts(o.Device, o.Node, cuts, cmp.Or(string(o.Power), "unknown"))
 		rows = append(rows, append(row, result, table.Cell{Text: o.Address}, o.verification()))
 	}
-	page.Title("Outlets")
-	page.Table([]string{"DEVICE", "NODE", "CUTS", "STATE", "RESULT", "ADDRESS", "VERIFIED"}, rows)
+	if len(rows) > 0 { // A cluster that has only watchdogs has no outlet.
+		page.Title("Outlets")
+		page.Table([]string{"DEVICE", "NODE", "CUTS", "STATE", "RESULT", "ADDRESS", "VERIFIED"}, rows)
+	}
 	rows = nil
 	for _, device := range slices.Sorted(maps.Keys(problems)) {
 		for _, group := range fence.ByReason(problems[device]) {

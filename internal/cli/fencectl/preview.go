@@ -86,6 +86,9 @@ func means(policy v1alpha1.FencePolicySpec) string {
 	for _, level := range policy.Power {
 		levels = append(levels, strings.Join(level.Devices, " and "))
 	}
+	if policy.Watchdog != nil {
+		levels = append(levels, "the node's watchdog")
+	}
 	power := "with " + strings.Join(levels, ", or else ")
 	if policy.Isolate == nil {
 		return power

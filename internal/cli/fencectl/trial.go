@@ -21,9 +21,12 @@ type TestPlan struct {
 	Preview []string
 	// unverified lists the other levels that have an unverified outlet.
 	unverified []int32
+	// watchdogLevel is the number of the policy's watchdog, which comes after its power levels, or zero.
+	watchdogLevel int32
 }
 
-// PlanTest fails for a node that cannot be tested. A level of zero stands for the first with an unverified outlet.
+// PlanTest fails for a node that cannot be tested. A level of zero stands for the first with an unverified outlet,
+// or else for the watchdog.
 func (t *Target) PlanTest(ctx context.Context, level int32) (plan TestPlan, _ error) {
 	policies, err := t.policies(ctx)
 	if err != nil {
@@ -34,9 +37,12 @@ func (t *Target) PlanTest(ctx context.Context, level int32) (plan TestPlan, _ er
 			len(policies), t.Node.Name)
 	}
 	policy := policies[0]
-	if level < 0 || int(max(level, 1)) > len(policy.Spec.Power) {
+	if policy.Spec.Watchdog != nil {
+		plan.watchdogLevel = int32(len(policy.Spec.Power)) + 1 //nolint:gosec // A policy has at most five levels.
+	}
+	if levels := max(len(policy.Spec.Power), int(plan.watchdogLevel)); level < 0 || int(max(level, 1)) > levels {
 		return plan, fmt.Errorf("the policy %s has %d power levels, so there is no level %d to test",
-			policy.Name, len(policy.Spec.Power), cmp.Or(level, 1))
+			policy.Name, levels, cmp.Or(level, 1))
 	}
 	if err := t.requireDrained(ctx); err != nil {
 		return plan, err
@@ -52,8 +58,15 @@ func (t *Target) PlanTest(ctx context.Context, level int32) (plan TestPlan, _ er
 			level = cmp.Or(level, number)
 		}
 	}
-	plan.Level = cmp.Or(level, 1)
+	plan.Level = cmp.Or(level, plan.watchdogLevel, 1)
 	plan.unverified = slices.DeleteFunc(plan.unverified, func(other int32) bool { return other == plan.Level })
+	if plan.Level == plan.watchdogLevel {
+		plan.Preview = []string{
+			fmt.Sprintf("Policy:  %s (%s), the node's watchdog", policy.Name, policy.Spec.Mode),
+			"Risk:    the watchdog resets the machine without a shutdown",
+		}
+		return plan, nil
+	}
 	plan.Preview = []string{fmt.Sprintf("Policy:  %s (%s), power level %d", policy.Name, policy.Spec.Mode, plan.Level)}
 	for _, device := range policy.Spec.Power[plan.Level-1].Devices {
 		outlet := outlets[device]
@@ -105,6 +118,9 @@ func (t *Target) readOutlets(
 // Outcome judges a test whose node is back in service.
 func (p TestPlan) Outcome(record *v1alpha1.NodeFence) (string, error) {
 	node, proof := record.Spec.NodeName, record.Status.Fence
+	if proof.Method == v1alpha1.FenceWatchdog {
+		return "the watchdog of " + node + " is verified: it has reset the machine, and the node is back", nil
+	}
 	if len(proof.Verified) == 0 {
 		return "", fmt.Errorf("%s is back, but nothing is verified, because something other than this test may have "+
 			"stopped or started it; see `tenure fence history %s`, and test it again", node, record.Name)
@@ -120,6 +136,8 @@ func (p TestPlan) Outcome(record *v1alpha1.NodeFence) (string, error) {
 	)
 	if len(p.unverified) > 0 {
 		outcome += fmt.Sprintf("; run the command again to test level %d", p.unverified[0])
+	} else if p.watchdogLevel != 0 {
+		outcome += fmt.Sprintf("; to test its watchdog, run the command with --level %d", p.watchdogLevel)
 	}
 	return outcome, nil
 }

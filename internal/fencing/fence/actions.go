@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fencing/watchdog"
 )
 
 // Action is something for the caller to do, once the status is stored.
@@ -16,6 +17,11 @@ type (
 	Refresh struct{}
 	// Mark gives the node exactly these marks.
 	Mark struct{ Marks }
+	// MarkLease puts the mark on the Lease of the node's feeder, unless that has another resourceVersion by now.
+	MarkLease struct {
+		Mark    watchdog.Mark
+		Version int64
+	}
 	// Read reads these outlets together, unless their readings are younger than MaxAge.
 	Read struct {
 		Outlets []v1alpha1.Outlet
@@ -42,6 +48,7 @@ type (
 
 func (Refresh) action()    {}
 func (Mark) action()       {}
+func (MarkLease) action()  {}
 func (Read) action()       {}
 func (Switch) action()     {}
 func (Adopt) action()      {}

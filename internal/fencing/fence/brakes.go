@@ -36,6 +36,7 @@ const (
 	BrakeHalfOff        = "TooManyOff"
 	BrakeUnprovenOutlet = "UnprovenOutlet"
 	BrakeTaintRefused   = "TaintRefused"
+	BrakeMarkRefused    = "MarkRefused"
 	BrakeNotTestable    = "NotTestable"
 	BrakeUnheard        = "AwaitingHeartbeat"
 )
@@ -53,7 +54,7 @@ const (
 	afterPlan
 	// beforeMove comes with afterPlan, unless the move is to wait.
 	beforeMove
-	// beforeCommand comes with afterPlan, if the move is to cut the power or the storage.
+	// beforeCommand comes with afterPlan, if the move is to cut the power or the storage, or to mark the node.
 	beforeCommand
 	// lastLook comes just before an off command, in a controller or in a Job. Its checks get only the Node and the pause.
 	lastLook
@@ -131,6 +132,7 @@ var brakes = []brake{
 	{reason: BrakeUnreadableOff},  // method_power.go
 	{reason: BrakePodsNotDeleted}, // release.go
 	{reason: BrakeTaintRefused},   // refusal.go
+	{reason: BrakeMarkRefused},    // method_watchdog.go
 }
 
 // Brakes lists every reason that the condition Held can have while it is true.

@@ -16,7 +16,7 @@ func (w *world) checkCached(n *node, before, after *v1alpha1.NodeFenceStatus, ac
 	drastic := before.Fence == nil && after.Fence != nil || before.Release == nil && after.Release != nil
 	for _, action := range actions {
 		switch action := action.(type) {
-		case fence.Switch, fence.DeletePods, fence.DeleteNode:
+		case fence.Switch, fence.MarkLease, fence.DeletePods, fence.DeleteNode:
 			drastic = true
 		case fence.Mark:
 			drastic = drastic || action.OutOfService != "" && action.OutOfService != fence.MarksOf(n.Node).OutOfService
@@ -107,7 +107,9 @@ func after(facts fence.Facts, d time.Duration) fence.Facts {
 	for kind := range facts.Conditions {
 		facts.Conditions[kind] += d
 	}
-	for _, r := range []**fence.Refusal{&facts.Refused.Mark, &facts.Refused.DeletePods, &facts.Refused.DeleteNode} {
+	facts.Watchdog.Remaining -= d
+	refused := &facts.Refused
+	for _, r := range []**fence.Refusal{&refused.Mark, &refused.MarkLease, &refused.DeletePods, &refused.DeleteNode} {
 		if *r != nil {
 			*r = &fence.Refusal{Cause: (*r).Cause, Count: (*r).Count, Age: (*r).Age + d}
 		}

@@ -35,12 +35,12 @@ type controller struct {
 
 // memory is what the leader remembers of a node.
 type memory struct {
-	record                *v1alpha1.NodeFence
-	attempt               *attempt
-	doubtful              int
-	doubtfulAt            time.Time
-	workloadRead          time.Time
-	marks, pods, deletion refusal
+	record                       *v1alpha1.NodeFence
+	attempt                      *attempt
+	doubtful                     int
+	doubtfulAt                   time.Time
+	workloadRead                 time.Time
+	marks, lease, pods, deletion refusal
 }
 
 // refusal counts the tries of a write that have failed in a row.
@@ -81,12 +81,13 @@ func (w *world) facts(n *node, record *v1alpha1.NodeFence, fresh bool) fence.Fac
 	var facts fence.Facts
 	if !n.gone {
 		facts = w.tracker.Facts(n.Node, nil, instant(w.now))
-		facts.Wiring = w.wiring(n, facts.Policies)
+		facts.Wiring, facts.Watchdog = w.wiring(n, facts.Policies), w.judgeWatchdog(n)
 	}
 	facts.Fresh, facts.Pause, facts.Leading = fresh, w.pause, w.now.Sub(w.leads)
 	facts.UnreadableRecord = n.unreadableRecord
 	facts.Refused = fence.Refusals{
-		Mark: m.marks.fact(w.now), DeletePods: m.pods.fact(w.now), DeleteNode: m.deletion.fact(w.now),
+		Mark: m.marks.fact(w.now), MarkLease: m.lease.fact(w.now),
+		DeletePods: m.pods.fact(w.now), DeleteNode: m.deletion.fact(w.now),
 	}
 	if record != nil {
 		facts.Others = w.tracker.Others(record)
@@ -217,6 +218,11 @@ func (w *world) perform(n *node, record *v1alpha1.NodeFence, actions []fence.Act
 		case fence.Mark:
 			if w.write(n, &m.marks, n.refusesMarks, "mark "+describeMarks(action.Marks)) {
 				action.Apply(n.Node, metav1.NewTime(w.now))
+			}
+			changed = true
+		case fence.MarkLease:
+			if w.write(n, &m.lease, n.feeder.refusesMark, "mark the Lease") {
+				n.feeder.mark, n.feeder.markedAt = action.Mark, w.now
 			}
 			changed = true
 		case fence.DeletePods:

@@ -111,6 +111,8 @@ func (m *machine) followAfterRelease() {
 			ReasonDeletingNode,
 			"the node is off and its pods and volumes are gone, so the Node is deleted",
 		)
+	case byWatchdog(m.status):
+		m.enter(recovering, ReasonDeparted, "the node's pods and volume attachments are gone; waiting for it to boot")
 	case !switchedOffByTenure(m.status):
 		leaveOff(ReasonStayingOff, "Tenure did not switch it off")
 	case len(m.Policies) != 1:

@@ -35,6 +35,7 @@
 //	method_person.go     a person confirms that the machine is off
 //	method_kdump.go      a kdump notice stands in for the power cut
 //	method_isolation.go  the storage is cut; the work moves only if all of it rests on that storage
+//	method_watchdog.go   the node is marked, and has surely reset once its last permit has run out
 //	method_power.go      only a status read confirms off; it must be recent when the work is released
 //	attempts.go          levels are tried in turn, with a back-off and a limit
 //	retry.go             a person gives the levels their attempts again; an alert lasts through the retries

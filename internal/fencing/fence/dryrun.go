@@ -22,6 +22,9 @@ func (c *checkpoint) dryRunPlan() string {
 
 func (f *Facts) describe(next move) string {
 	plan, devices := "released "+printable.Count(len(f.Workload.unfinishedPods()), "pod"), deviceNames(next.outlets)
+	if next.marksLease {
+		return "had the watchdog reset the node, and " + plan
+	}
 	switch next.operation {
 	case storageOff:
 		return fmt.Sprintf("cut the storage with %s and, once that or the power made it safe, %s", devices, plan)

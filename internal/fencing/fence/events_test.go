@@ -17,6 +17,7 @@ import (
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/fencing/watchdog"
 	"github.com/tenure/tenure/internal/test/expect"
 )
 
@@ -62,6 +63,21 @@ var phrases = map[string]func(e event){
 	"NODE's peers cannot reach it":                func(e event) { e.n.unreachable = true },
 	"NODE's peers can reach it":                   func(e event) { e.n.unreachable = false },
 	"ask what NODE's peers show":                  event.sayPeers,
+
+	// The watchdogs.
+	"NODE's watchdog is missing":            func(e event) { e.n.feeder.problem = "the node has no watchdog device" },
+	"NODE's watchdog is not armed":          func(e event) { e.n.feeder.disarmed = true },
+	"NODE's watchdog resets nothing":        func(e event) { e.n.feeder.dud = true },
+	"NODE's feeder is deaf to tests":        func(e event) { e.n.feeder.ignoresTests = true },
+	"NODE's feeder is not believed":         func(e event) { e.n.feeder.problem = "its report could be from a backup" },
+	"NODE's mark is not acknowledged by *":  func(e event) { e.n.feeder.awaited = e.args },
+	"NODE's mark is acknowledged":           func(e event) { e.n.feeder.awaited, e.n.feeder.markedAt = nil, e.now },
+	"NODE's mark is refused":                func(e event) { e.n.feeder.refusesMark = true },
+	"NODE's mark is deleted":                func(e event) { e.n.feeder.mark = watchdog.Mark{} },
+	"the watch of NODE's feeder lags":       func(e event) { e.n.feeder.outdated = true },
+	"the watch of NODE's feeder catches up": func(e event) { e.n.feeder.outdated = false },
+	"ask what NODE's feeder is told":        event.sayWish,
+	"ask whether NODE's boot has ended":     event.sayBootEnded,
 
 	// The Node objects.
 	"NODE is cordoned":              func(e event) { e.n.Spec.Unschedulable = true },
@@ -196,7 +212,7 @@ func (e event) replaceNode() {
 }
 
 func (e event) acceptWrites() {
-	e.n.refusesMarks, e.n.refusesPods, e.n.refusesDeletion = false, false, false
+	e.n.refusesMarks, e.n.refusesPods, e.n.refusesDeletion, e.n.feeder.refusesMark = false, false, false, false
 }
 
 func (e event) mendOutlet() {

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fencing/watchdog"
 )
 
 // Facts are what the controller knows of one node.
@@ -24,6 +25,8 @@ type Facts struct {
 	// Seeing is the time since the controller was last blind. No observation counts for longer than that.
 	Seeing time.Duration
 	Kdump  Kdump
+	// Watchdog is about the boot that the Node reports.
+	Watchdog watchdog.Verdict
 	// Pause says why fencing is paused for the node. It is empty if fencing is not paused.
 	Pause string
 	ClusterHealth
@@ -89,7 +92,7 @@ type Progress struct {
 
 // Refusals has one entry for each action that writes to the API server. An entry is nil if the action's last try
 // succeeded, or if there was none. A lost compare-and-swap is no refusal: the step is simply taken again.
-type Refusals struct{ Mark, DeletePods, DeleteNode *Refusal }
+type Refusals struct{ Mark, MarkLease, DeletePods, DeleteNode *Refusal }
 
 // Refusal is a write that was denied, that timed out, or whose effect a webhook removed.
 type Refusal struct {

@@ -16,12 +16,13 @@ const requestLifetime = time.Hour
 // fence, and from a stopgap to a node that is off.
 func (m *machine) fence() {
 	m.noteTaint()
+	m.followMark()
 	if outlets := m.confirmedOffOutlets(); outlets != nil {
 		m.confirm(m.powerProof(outlets))
 		return
 	}
 	m.recordIsolation()
-	if m.handleEndOfFencing() {
+	if m.handleRebootAfterMark() || m.handleEndOfFencing() || m.handleWatchdogTest() {
 		return
 	}
 	m.recordPower()
@@ -78,7 +79,7 @@ func (m *machine) chooseMove(found *evidence) move {
 	if at.next.wait == nil {
 		stage |= beforeMove
 	}
-	if len(at.next.outlets) > 0 {
+	if len(at.next.outlets) > 0 || at.next.marksLease {
 		stage |= beforeCommand
 	}
 	m.held = at.checkBrakes(stage)
@@ -153,6 +154,8 @@ func (m *machine) makeMove(next move) {
 		m.held = next.wait
 	case next.proof != nil:
 		m.confirm(next.proof)
+	case next.marksLease:
+		m.markLease()
 	case len(next.outlets) > 0:
 		if m.status.Phase != fencing && next.operation == powerOff {
 			m.enter(fencing, ReasonLastResort, "the time for an isolation or a crash dump is over, so the power is cut")
@@ -200,6 +203,8 @@ func (m *machine) handleEndOfFencing() bool {
 		return !m.attemptRunning() && m.handleSignOfLife()
 	case m.recoveryRequested():
 		reason, message = ReasonRecoveryRequested, recoveryWasRequested
+	case m.isMarked():
+		return false // A mark cannot be taken back, so a node that returns is about to reset, or has rebooted.
 	case m.openedForSilence() && m.Kubelet.renewedSince(m.status.LastHeartbeats.Kubelet):
 		reason, message = ReasonReturned, "the kubelet has renewed its Lease"
 	case m.conditionCleared():

@@ -47,6 +47,8 @@ func (m *machine) handleSignOfLife() bool {
 		m.recoverAfterReboot()
 	case m.stillPowered():
 		m.halt("the node renewed a Lease after " + stopgapOf(m.status).event())
+	case byWatchdog(m.status):
+		m.halt("the node renewed a Lease, and has yet to report that it has rebooted")
 	case m.status.Phase == fenced && !m.phaseLasted(renewalInFlight):
 		// The node may have sent this renewal before its power was cut. The release waits until the next is overdue.
 		m.status.LastHeartbeats = m.snapshot()

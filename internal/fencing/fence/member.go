@@ -78,16 +78,18 @@ func (m Member) keptOff() bool {
 	switchedOn := slices.ContainsFunc(status.Attempts, func(a v1alpha1.Attempt) bool {
 		return operationOf(a) == powerOn && status.Fence != nil && !a.Started.Before(&status.Fence.Time)
 	})
-	return slices.Contains(offPhases, status.Phase) && !switchedOn && m.sameBoot() && !StillPowered(status)
+	return slices.Contains(offPhases, status.Phase) && !switchedOn && m.sameBoot() && !StillPowered(status) &&
+		!byWatchdog(status)
 }
 
-// SwitchedOff reports whether Tenure has cut the node's power, or is cutting it, and the node is not back.
+// SwitchedOff reports whether Tenure has cut the node's power, is cutting it or has marked the node, and the node is not back.
 func (m Member) SwitchedOff() bool {
 	if m.Record == nil || m.back() || refuted(&m.Record.Status) {
 		return false
 	}
 	cutting := func(a v1alpha1.Attempt) bool { return operationOf(a) == powerOff && running(a) }
-	return switchedOffByTenure(&m.Record.Status) || slices.ContainsFunc(m.Record.Status.Attempts, cutting)
+	status := &m.Record.Status
+	return switchedOffByTenure(status) || status.MarkedForReset != nil || slices.ContainsFunc(status.Attempts, cutting)
 }
 
 // Live reports whether the node can be counted on for a quorum. One that an off command may still reach cannot.

@@ -7,8 +7,9 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 )
 
-// methods are the ways to fence, mildest first. To add one, implement [method] in a file of its own and list it here.
-var methods = []method{personMethod{}, kdumpMethod{}, isolationMethod{}, powerMethod{}}
+// methods are the ways to fence, mildest first. The watchdog lets each power level have one try before it.
+// To add one, implement [method] in a file of its own and list it here.
+var methods = []method{personMethod{}, kdumpMethod{}, isolationMethod{}, watchdogMethod{}, powerMethod{}}
 
 // method is one way to make sure that a node can no longer harm the work that is moved off it.
 type method interface {
@@ -56,6 +57,8 @@ type move struct {
 	// operation and outlets are set if something is to be switched off.
 	operation operation
 	outlets   []v1alpha1.Outlet
+	// marksLease says that the node is to be marked for its watchdog.
+	marksLease bool
 	// wait is set if the policy gives the node time.
 	wait *problem
 	// failure is set if the move cannot be made now, and a person should know.

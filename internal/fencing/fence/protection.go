@@ -17,15 +17,27 @@ func (f *Facts) Unprotected() string {
 	if !f.Kubelet.exists() {
 		return "its kubelet has no Lease, so its death would not be noticed"
 	}
-	levels := f.Levels
-	if len(levels) == 0 {
-		levels = []Level{f.Storage}
-	}
-	if why := whyNoLevel(levels, Level.Trouble); why != "" {
+	if why := f.whyNoMeans(); why != "" {
 		return why
 	}
 	if why := cmp.Or(f.paused(), f.claimed(), f.noQuorum(), f.tooManyOff(), f.tooManySuspects()); why != "" {
 		return WouldBeHeld + why
+	}
+	return ""
+}
+
+// whyNoMeans says why nothing could stop the node or, under a policy that only isolates it, cut its storage.
+func (f *Facts) whyNoMeans() string {
+	switch {
+	case f.policy().Watchdog == nil && len(f.Levels) == 0:
+		return whyNoLevel([]Level{f.Storage}, Level.Trouble)
+	case f.policy().Watchdog == nil:
+		return whyNoLevel(f.Levels, Level.Trouble)
+	case len(f.Levels) == 0 || f.WatchdogProblem() == "":
+		return f.WatchdogProblem()
+	}
+	if why := whyNoLevel(f.Levels, Level.Trouble); why != "" {
+		return why + "; and " + f.WatchdogProblem()
 	}
 	return ""
 }

@@ -80,7 +80,9 @@ func Open(records []*v1alpha1.NodeFence, node string) *v1alpha1.NodeFence {
 
 // Busy reports whether the fence takes one of the slots that its policy's maxConcurrent allows.
 func Busy(status *v1alpha1.NodeFenceStatus) bool {
-	return slices.Contains([]v1alpha1.Phase{fencing, fenced, releasing}, status.Phase) && Brake(status) == nil
+	awaitsReset := status.Phase == isolated && status.MarkedForReset != nil
+	return (awaitsReset || slices.Contains([]v1alpha1.Phase{fencing, fenced, releasing}, status.Phase)) &&
+		Brake(status) == nil
 }
 
 // Cutting reports whether the fence has sent an off command, and is not through with it. The command may yet land, even

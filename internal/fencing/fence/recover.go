@@ -112,10 +112,12 @@ func (m *machine) awaitBoot() {
 		// An open record would keep the new boot from ever being fenced.
 		m.cancel(ReasonDiedAgain, "the node booted and then fell silent again, which is a new incident")
 	case !m.ensureMarks(fencingMarks) || m.handleReturnWithoutReboot():
-	case m.recoveryRequested() && m.stillPowered():
+	case m.recoveryRequested() && (m.stillPowered() || byWatchdog(m.status) && len(m.Levels) == 0):
 		m.acknowledgeRecovery() // The power was never cut, so there is nothing to switch on.
 	case m.recoveryRequested():
 		m.beginRequestedPowerOn()
+	case m.phaseLasted(timeout) && byWatchdog(m.status):
+		m.alert(ReasonRecoveryOverdue, "the node is not back, %v after its reset; look at its console", timeout)
 	case m.phaseLasted(timeout):
 		m.alert(ReasonRecoveryOverdue, "the node is not back, %v after its power was; look at its console", timeout)
 	}
@@ -161,7 +163,7 @@ func (m *machine) recoverAfterReboot() {
 	if m.storageIsCut() {
 		phase = reconnecting
 	}
-	if m.stillPowered() || m.attemptInPhase(powerOn) != nil {
+	if m.stillPowered() || byWatchdog(m.status) || m.attemptInPhase(powerOn) != nil {
 		m.enter(phase, ReasonRebooted, "the node has rebooted, so its old pods no longer run")
 	} else {
 		m.enter(phase, ReasonStartedByAnother,

@@ -58,6 +58,7 @@ var usualTransitions = []Transition{
 	{from(released, reconnecting), poweringOn, "pods and volumes are gone"},
 	{from(released, reconnecting), off, "the node is to stay off"},
 	{from(released, reconnecting), deleting, "afterRelease is DeleteNode"},
+	{from(released), recovering, "reset by its watchdog"},
 	{from(off), poweringOn, "tenure fence recover"},
 	{from(poweringOn), recovering, "power is on"},
 	{from(recovering), recovered, "new boot, and Ready"},
@@ -87,6 +88,10 @@ var exceptionalTransitions = []Transition{
 		"The node has a new boot ID, and its storage is connected",
 	},
 	{from(fenced), poweringOn, "The node has fallen silent in a test, which releases nothing"},
+	{
+		from(fenced, reconnecting, deleting), recovering,
+		"The watchdog has reset a node that was tested or isolated, or whose Node is no longer to be deleted",
+	},
 	{from(deleting), off, "The policy no longer asks for the Node to be deleted"},
 	{from(deleting), poweringOn, "The policy now asks for the power, or a person does"},
 	{from(poweringOn, recovering), poweringOn, "A person asks for another try"},

@@ -1,6 +1,7 @@
 package fence
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -70,6 +71,12 @@ func (m *machine) planTest() move {
 		return fail("switching off with %s did not succeed: %s", deviceNames(last.Outlets), whatWentWrong(last))
 	}
 	number := max(int(m.record.Spec.Level), 1)
+	if number == len(m.Levels)+1 && m.policy().Watchdog != nil {
+		if m.Watchdog.Problem != "" {
+			return fail("the watchdog cannot be used: %s", m.Watchdog.Problem)
+		}
+		return move{marksLease: true}
+	}
 	if number > len(m.Levels) {
 		return fail("the node's policy has no power level %d", number)
 	}
@@ -79,6 +86,25 @@ func (m *machine) planTest() move {
 		return fail("the level cannot be used: %s", problem)
 	}
 	return move{operation: powerOff, outlets: level.outlets()}
+}
+
+// handleWatchdogTest follows a test from its mark on. The feeder then lets the device expire, and no brake can stop that.
+func (m *machine) handleWatchdogTest() bool {
+	if !m.triggeredBy(test) || m.status.MarkedForReset == nil {
+		return false
+	}
+	switch {
+	case m.surelyQuiet():
+		m.confirm(
+			&proof{method: v1alpha1.FenceWatchdog, message: "the node has stopped, as its watchdog should make it"},
+		)
+	case !m.Watchdog.FailedTest && !m.reached(m.since(*m.status.MarkedForReset), resetOverdue):
+		m.ensureFencingMarks()
+	case m.requireFreshFacts():
+		m.failTest("the node has not reset: " +
+			cmp.Or(m.Watchdog.Problem, "its feeder did not begin the test, so read that pod's log and try again"))
+	}
+	return true
 }
 
 // handleHeldTest calls off a test that cannot go on. It first waits for any off command that is still on its way,
@@ -109,6 +135,8 @@ func (m *machine) failTest(why string) {
 func (m *machine) endTestOutage() {
 	switch {
 	case m.cutMayStillArrive() || !m.requireFreshFacts():
+	case byWatchdog(m.status):
+		m.enter(recovering, ReasonFellSilent, "the node has fallen silent, as it should; waiting for it to boot")
 	case !switchedOffByTenure(m.status):
 		m.failTest("the power was off before Tenure had switched it")
 	default:

@@ -46,6 +46,9 @@ func (f *Facts) anotherNodeIsBeingCut() bool {
 // verifyOutlets is for a node that has come back with a new boot ID.
 func (m *machine) verifyOutlets() {
 	fence := m.status.Fence
+	if byWatchdog(m.status) && m.triggeredBy(test) {
+		m.note(ReasonVerified, "the test has shown that the node's watchdog resets it")
+	}
 	if m.status.PowerCycle != v1alpha1.CycleSwitchedOn || m.justSucceeded(powerOn) == nil {
 		return
 	}

@@ -64,6 +64,7 @@ type node struct {
 	witnessLease, trackedLease *coordinationv1.Lease
 	// unreachable says that its kernel and its peers cannot exchange packets.
 	unreachable bool
+	feeder      feeder
 
 	powered, running, cutOff, neverBoots bool
 	bootsAt                              time.Time
@@ -131,6 +132,7 @@ func (w *world) run(d time.Duration) {
 			w.now = end
 		}
 		for _, n := range w.nodes {
+			w.runFeeder(n)
 			w.runMachine(n)
 			w.runKubernetes(n)
 		}
@@ -176,6 +178,7 @@ func (n *node) hearts() []*heart {
 
 func (w *world) boot(n *node) {
 	n.boots++
+	n.feeder.forgetBoot()
 	n.unreachable = false
 	n.running, n.cutOff, n.bootsAt, n.kubelet.stopped = true, false, time.Time{}, false
 	n.Status.NodeInfo.BootID = fmt.Sprint("boot-", n.boots)

@@ -12,6 +12,7 @@ import (
 	"github.com/tenure/tenure/internal/fencing/fence"
 	"github.com/tenure/tenure/internal/fencing/peers"
 	"github.com/tenure/tenure/internal/fencing/peers/cells"
+	"github.com/tenure/tenure/internal/fencing/watchdog"
 )
 
 const (
@@ -25,7 +26,8 @@ const (
 func (t *Tracker) Witnesses(now clock.Instant) (witnesses []cells.Witness) {
 	for name, n := range t.nodes {
 		w, milestones := &n.witness, fence.Milestones(n.Policies)
-		if w.lastReport == nil || !isReachable(w.lastReport.Address) || n.isLongGone(slices.Max(milestones), now) {
+		if w.lastReport == nil || !peers.IsReachable(w.lastReport.Address) ||
+			n.isLongGone(slices.Max(milestones), now) {
 			continue
 		}
 		witnesses = append(witnesses, cells.Witness{
@@ -64,17 +66,11 @@ func (w witness) sameMember(before witness) bool {
 		w.cell.Version == before.cell.Version && w.onTime == before.onTime && w.stale == before.stale
 }
 
-func isReachable(address netip.AddrPort) bool {
-	ip := address.Addr()
-	return address.Port() != 0 && (ip.IsGlobalUnicast() || ip.IsLoopback()) && ip.Zone() == ""
-}
-
 // kubeletAddress prefers an internal address of the witness's own family. It is the zero value if the Node has no
 // address, and the node is then never lost.
 func kubeletAddress(node *corev1.Node, witness netip.Addr) (best netip.AddrPort) {
-	port := uint16(
-		cmp.Or(node.Status.DaemonEndpoints.KubeletEndpoint.Port, usualKubeletPort),
-	) //nolint:gosec // It is a port.
+	reported := node.Status.DaemonEndpoints.KubeletEndpoint.Port
+	port := uint16(cmp.Or(reported, usualKubeletPort)) //nolint:gosec // It is a port.
 	bestRank := -1
 	for _, address := range node.Status.Addresses {
 		ip, _ := netip.ParseAddr(address.Address) // A host name gives the zero address, which is not reachable.
@@ -85,11 +81,20 @@ func kubeletAddress(node *corev1.Node, witness netip.Addr) (best netip.AddrPort)
 		if address.Type == corev1.NodeInternalIP {
 			rank++
 		}
-		if candidate := netip.AddrPortFrom(ip, port); isReachable(candidate) && rank > bestRank {
+		if candidate := netip.AddrPortFrom(ip, port); peers.IsReachable(candidate) && rank > bestRank {
 			best, bestRank = candidate, rank
 		}
 	}
 	return best
+}
+
+// WishFor returns what the node's feeder should do. A device is armed only where a fence could use it.
+func (t *Tracker) WishFor(node string) (wish watchdog.Wish) {
+	if n := t.nodes[node]; n != nil {
+		wish.Arm, wish.AllowSoftware = n.WantsWatchdog()
+		wish.Domain = n.domain()
+	}
+	return wish
 }
 
 // domain is the failure domain that the node's policy names, or else its zone.

@@ -22,7 +22,7 @@ const (
 )
 
 // Config has the fields of heartbeat.MonitorConfig, already checked and with their defaults filled in.
-// Both callbacks run with the monitor's lock held, so they must not block.
+// The callbacks run with the monitor's lock held, so they must not block.
 type Config struct {
 	Namespace, ProbeNamespace string
 	Selector                  labels.Selector
@@ -34,6 +34,9 @@ type Config struct {
 	OnVerdict func(silence.Verdict)
 	// OnUpdate is called whenever the judge has taken something in. The Lease is nil unless that was a change to it.
 	OnUpdate func(judge *silence.Judge, changed *coordinationv1.Lease, now clock.Instant)
+	// OnList and OnChange may be nil. They get every list, and every change that follows it, just before OnUpdate.
+	OnList   func(leases []*coordinationv1.Lease, now clock.Instant)
+	OnChange func(lease *coordinationv1.Lease, deleted bool, now clock.Instant)
 }
 
 // Monitor is safe for concurrent use.

@@ -138,6 +138,9 @@ func (s *stream) selects(lease *coordinationv1.Lease) bool {
 func (s *stream) onList(leases []*coordinationv1.Lease) {
 	leases = slices.DeleteFunc(leases, func(lease *coordinationv1.Lease) bool { return !s.selects(lease) })
 	s.update(nil, func(now clock.Instant) {
+		if s.config.OnList != nil {
+			s.config.OnList(leases, now)
+		}
 		s.judge.Listed(leases, now)
 		s.listed = true
 	})
@@ -145,6 +148,9 @@ func (s *stream) onList(leases []*coordinationv1.Lease) {
 
 func (s *stream) onChange(lease *coordinationv1.Lease, deleted bool) {
 	s.update(lease, func(now clock.Instant) {
+		if s.config.OnChange != nil {
+			s.config.OnChange(lease, deleted, now)
+		}
 		number, marked := strings.CutPrefix(leasekind.Holder(lease), s.mark)
 		switch {
 		case marked && !deleted:
