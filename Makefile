@@ -30,6 +30,7 @@ sim:
 	bin/sim -count 2 peers-5000
 	bin/sim -count 100000 fencing
 	bin/sim -count 20000 fencing-peers
+	bin/sim -count 100000 watchdog
 
 # `make test` runs each target on its seeds. This explores, for so many inputs each.
 FUZZ ?= 20000x
@@ -39,7 +40,7 @@ fuzz:
 		echo "$$target"; go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ) >bin/fuzz.log || { cat bin/fuzz.log; exit 1; }; done
 
 # The packages that do no I/O, and so can be tested once for each of their mutants.
-MACHINES = $(addprefix internal/,lease/candidate lease/endpoint lease/silence process/health process/warm $(addprefix fencing/,fence tracker outlet workload attempt systemuuid peers peers/cells))
+MACHINES = $(addprefix internal/,lease/candidate lease/endpoint lease/silence process/health process/warm $(addprefix fencing/,fence tracker outlet workload attempt systemuuid peers peers/cells watchdog))
 mutants: bin/gremlins
 	@tools/mutants/run $(if $(filter ./...,$(PACKAGES)),$(MACHINES),$(PACKAGES))
 
@@ -65,7 +66,7 @@ TESTED = $(or $(patsubst $(shell GOWORK=off go list -m)%,.%,$(shell go list -e -
 
 # The pure packages start no goroutine, so the race detector would only slow them and their simulators down.
 PURE := . ./internal/test/sim% $(addprefix ./internal/,lease/candidate lease/endpoint lease/silence process/health process/warm) \
-	$(addprefix ./internal/fencing/,attempt fence outlet peers% systemuuid tracker workload)
+	$(addprefix ./internal/fencing/,attempt fence outlet peers% systemuuid tracker watchdog workload)
 # These have deadlines but mostly wait, so four run side by side. The short ones come last, when the others load the
 # processors least.
 WAITING := ./heartbeat ./internal/test/playground ./internal/test/demo ./internal/evacuation \
@@ -121,7 +122,7 @@ test-nodes: agents bin/helm
 	@[ "$$(id -u)" = 0 ] || { echo "This makes a network namespace and a root file system, so run it as root." >&2; exit 1; }
 	$(call install,qemu-system-x86 buildah mmdebstrap debian-archive-keyring e2fsprogs)
 	$(MAKE) --no-print-directory images
-	go test -tags nodes -v -count=1 -timeout 40m ./internal/test/qemu
+	go test -tags nodes -v -count=1 -timeout 45m ./internal/test/qemu
 
 lint: bin/promtool bin/golangci-lint bin/controller-gen bin/helm
 	bin/golangci-lint run ./...

@@ -37,7 +37,7 @@ var benchmarks = []benchmark{
 	{name: "fence", run: (*session).fence, options: withNodes},
 	{name: "peers", run: (*session).peers, options: withNodes},
 	{name: "witness", run: (*session).witness, options: withNodes},
-	{name: "peers-1000", run: (*session).manyPeers, options: atScale},
+	{name: "peers-1000", run: (*session).manyPeers, options: withManyPeers},
 	{name: "check", run: (*session).check, options: withNodes},
 	{name: "soak-30", run: soak(30), options: withNodes},
 	{name: "soak-300", run: soak(300), options: withNodes},

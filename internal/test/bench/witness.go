@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/fencing/peers"
 	"github.com/tenure/tenure/internal/lease/leaseclient"
 	"github.com/tenure/tenure/internal/test/figure"
+	"github.com/tenure/tenure/internal/test/lab"
 	"github.com/tenure/tenure/internal/test/lab/footprint"
 	"github.com/tenure/tenure/internal/test/lab/installation"
 	"github.com/tenure/tenure/internal/test/lab/lan"
@@ -85,9 +87,12 @@ func (s *session) witness(ctx context.Context) error {
 	return err
 }
 
+var withManyPeers = lab.Options{ControllerManager: true, Scheduler: true, StockRates: true, RareCollections: true}
+
 // manyPeers has the same ten machines lose power, first alone and then among 1,000 witnesses in this process.
 func (s *session) manyPeers(ctx context.Context) error {
 	const witnesses, trials = 1000, 5
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // This process collects as rarely as the control plane.
 	r, err := s.startLargeRig(ctx)
 	if err != nil {
 		return err
@@ -126,7 +131,7 @@ func (s *session) manyPeers(ctx context.Context) error {
 // addWitnesses boots machines in batches, as a DaemonSet is rolled out. A witness keeps its short interval until it has
 // a cell, and the lab's API server cannot serve many hundreds of those.
 func (s *session) addWitnesses(ctx context.Context, r *installation.Installation, count int) error {
-	const batch = 110
+	const batch = 165
 	for booted := 0; booted < count; booted += batch {
 		s.say("Booting more machines: %d of %d", booted, count)
 		pool, err := r.AddPool(

@@ -90,6 +90,7 @@ func (s *APIServer) start(ctx context.Context) error {
 		"NodeRestriction",
 		"--kubelet-preferred-address-types",
 		"InternalIP",
+		"--allow-privileged",
 		"--token-auth-file",
 		c.credentials.tokenFile,
 		"--service-account-issuer",
@@ -103,7 +104,9 @@ func (s *APIServer) start(ctx context.Context) error {
 		// A simulated witness has no pod, so its token is bound to the Node itself. A real witness needs no such gate.
 		flags = append(flags, "--feature-gates=ServiceAccountTokenNodeBinding=true")
 	}
-	if s.Process, err = c.Run(exec.Command(program, append(flags, c.options.APIServerFlags...)...)); err != nil {
+	if s.Process, err = c.runControlPlane(
+		exec.Command(program, append(flags, c.options.APIServerFlags...)...),
+	); err != nil {
 		return err
 	}
 	return await(ctx, "kube-apiserver", s.Process, func(ctx context.Context) error {

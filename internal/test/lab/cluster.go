@@ -45,6 +45,9 @@ type Options struct {
 	TwoAPIServers bool
 	// Durable makes etcd wait for the disk, as it does in a real cluster.
 	Durable bool
+	// RareCollections has the control plane spend memory to collect its garbage less often. A real one has processors
+	// to spare for that, and the lab has not when it also simulates many machines.
+	RareCollections bool
 	// Progress, if set, hears of each step.
 	Progress io.Writer
 }
@@ -157,6 +160,13 @@ func (c *Cluster) Run(cmd *exec.Cmd) (*proc.Process, error) {
 		c.OnStop(p.Kill)
 	}
 	return p, err
+}
+
+func (c *Cluster) runControlPlane(cmd *exec.Cmd) (*proc.Process, error) {
+	if c.options.RareCollections {
+		cmd.Env = append(os.Environ(), "GOGC=400")
+	}
+	return c.Run(cmd)
 }
 
 // APIServer returns the first API server.

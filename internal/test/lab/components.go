@@ -26,7 +26,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	peerURL := "http://127.0.0.1:" + peerPort
 
 	fmt.Fprintln(c.Assets.Progress, "Starting etcd")
-	etcd, err := c.Run(exec.Command(
+	etcd, err := c.runControlPlane(exec.Command(
 		program, "--data-dir", filepath.Join(c.dir, "etcd"), "--log-level", "warn", "--listen-client-urls", c.etcdURL,
 		"--advertise-client-urls", c.etcdURL, "--listen-peer-urls", peerURL, "--initial-advertise-peer-urls", peerURL,
 		"--initial-cluster", "default="+peerURL, "--unsafe-no-fsync="+strconv.FormatBool(!c.options.Durable),
@@ -59,7 +59,9 @@ func (c *Cluster) startComponent(ctx context.Context, name string, args ...strin
 	}
 	// A stalled API server must not end a component that nothing restarts.
 	args = append(args, "--leader-elect-lease-duration", "10m", "--leader-elect-renew-deadline", "9m")
-	component, err := c.Run(exec.Command(program, append(args, "--kubeconfig", kubeconfig, "--secure-port", "0")...))
+	component, err := c.runControlPlane(
+		exec.Command(program, append(args, "--kubeconfig", kubeconfig, "--secure-port", "0")...),
+	)
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ func Prepare(ctx context.Context, finder assets.Finder) error {
 }
 
 // disk is what every machine boots from. Its writes last only until the power goes.
-type disk struct{ kernel, image string }
+type disk struct{ kernel, initrd, image string }
 
 func newDisk(ctx context.Context, cluster *lab.Cluster) (disk, error) {
 	base, baseErr := cluster.Assets.NodeRoot(ctx)
@@ -85,7 +85,7 @@ func newDisk(ctx context.Context, cluster *lab.Cluster) (disk, error) {
 	if err := errors.Join(err, baseErr); err != nil || len(kernels) != 1 {
 		return disk{}, errors.Join(err, fmt.Errorf("%s must have one kernel: remove it, and try again", base))
 	}
-	d, root := disk{kernels[0], cluster.NewFile("disk")}, cluster.NewFile("root")
+	d, root := disk{kernels[0], cluster.NewFile("initrd"), cluster.NewFile("disk")}, cluster.NewFile("root")
 	defer os.RemoveAll(root)
 	if err := errors.Join(
 		run(ctx, "cp", "-a", base, root), run(ctx, "cp", kubelet, filepath.Join(root, "usr", "bin")),
@@ -114,9 +114,20 @@ func newDisk(ctx context.Context, cluster *lab.Cluster) (disk, error) {
 			ctx, filepath.Join(root, "bin", "busybox"), "depmod", "-b", root,
 			strings.TrimPrefix(filepath.Base(d.kernel), "vmlinuz-"),
 		),
+		d.makeInitrd(ctx, root, cluster.NewFile("initrd-root")),
 		importImages(ctx, cluster, root),
 		run(ctx, "mkfs.ext4", "-q", "-d", root, d.image, "4G"),
 	)
+}
+
+// makeInitrd packs the drivers that the kernel needs to mount the disk.
+func (d disk) makeInitrd(ctx context.Context, root, scratch string) error {
+	defer os.RemoveAll(scratch)
+	script, err := guest.ReadFile("guest/make-initrd")
+	if err != nil {
+		return err
+	}
+	return run(ctx, "sh", "-ec", string(script), "make-initrd", root, scratch, d.initrd)
 }
 
 // importImages runs the machines' own containerd here, where unpacking takes seconds and not minutes.

@@ -8,9 +8,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 
@@ -50,6 +52,8 @@ func ip(ctx context.Context, commands ...string) (err error) {
 // Machine is one emulated machine. It is safe for concurrent use.
 type Machine struct {
 	Name, UUID string
+	// Watchdog is the driver of its watchdog device: i6300esb on the first machine, and softdog on the others.
+	Watchdog string
 
 	cluster *lab.Cluster
 	disk    disk
@@ -59,6 +63,8 @@ type Machine struct {
 	qemu      *proc.Process
 	console   *os.File
 	powerCuts int
+	resets    []time.Time
+	lastWords string
 	failure   error
 }
 
@@ -70,6 +76,9 @@ func Boot(ctx context.Context, cluster *lab.Cluster, names []string) (machines [
 	}
 	for i, name := range names {
 		m := &Machine{Name: name, UUID: string(uuid.NewUUID()), cluster: cluster, disk: d, number: i + 1}
+		if m.Watchdog = "softdog"; i == 0 {
+			m.Watchdog = "i6300esb"
+		}
 		if err := ip(
 			ctx, "tuntap add "+m.tap()+" mode tap", "link set "+m.tap()+" master "+bridge+" up",
 			"route add "+m.podRange()+" via "+m.address(),
@@ -140,19 +149,54 @@ func (m *Machine) start() error {
 		"tap,id=net,script=no,downscript=no,ifname="+m.tap(),
 		"-device",
 		fmt.Sprintf("virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:%02x", m.number),
+		"-device",
+		"i6300esb",
+		// A reset then ends the emulator, which restartAfterReset notices.
+		"-no-reboot",
 		"-kernel",
 		m.disk.kernel,
+		"-initrd",
+		m.disk.initrd,
 		"-append",
 		fmt.Sprintf(
-			"root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 loglevel=5 nr_cpus=1 mitigations=off no_timer_check NODE=%s NUMBER=%d TOKEN=%s",
+			"console=ttyS0 loglevel=5 nr_cpus=1 mitigations=off no_timer_check NODE=%s NUMBER=%d TOKEN=%s WATCHDOG=%s",
 			m.Name,
 			m.number,
 			m.cluster.KubeletToken(m.Name),
+			m.Watchdog,
 		),
 	)
 	cmd.Stdin, m.console = keyboard, console
-	m.qemu, err = m.cluster.Run(cmd)
+	if m.qemu, err = m.cluster.Run(cmd); err == nil {
+		go m.restartAfterReset(m.qemu)
+	}
 	return err
+}
+
+// restartAfterReset ends with the emulator, which the cluster kills when it stops.
+func (m *Machine) restartAfterReset(qemu *proc.Process) {
+	if code, _ := qemu.Wait(context.Background()); code == 0 {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		_ = m.console.Close()
+		m.resets, m.lastWords = append(m.resets, time.Now()), qemu.Tail()
+		m.failure = m.start()
+	}
+}
+
+// Resets returns the times at which the machine has reset itself, and the end of its console before the last.
+func (m *Machine) Resets() (times []time.Time, lastWords string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.resets), m.lastWords
+}
+
+// Unplug takes the machine off the network, or puts it back.
+func (m *Machine) Unplug(ctx context.Context, unplugged bool) error {
+	if unplugged {
+		return ip(ctx, "link set "+m.tap()+" nomaster")
+	}
+	return ip(ctx, "link set "+m.tap()+" master "+bridge)
 }
 
 // PowerCuts counts the times that the machine has lost power.

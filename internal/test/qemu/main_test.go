@@ -105,12 +105,15 @@ func (r *rack) explainFailure() {
 	for _, command := range []string{
 		"kubectl get nodes,pods,jobs -A -o wide", "kubectl get fencedevices,fencepolicies", "tenure fence history -o wide", "kubectl events -A --types=Warning",
 		"kubectl logs -n tenure-system -l app.kubernetes.io/name=tenure --prefix --tail=30",
+		"kubectl logs -n tenure-watchdog -l app.kubernetes.io/name=tenure --prefix --tail=30",
+		"kubectl get fencepolicies -o yaml", "kubectl get leases -n tenure-watchdog -o yaml",
 	} {
 		output, _ := r.try(command)
 		fmt.Fprintf(&details, "$ %s\n%s\n", command, output)
 	}
 	for _, m := range r.machines {
-		fmt.Fprintf(&details, "The console of %s:\n%s\n", m.Name, m.Console())
+		_, lastWords := m.Resets()
+		fmt.Fprintf(&details, "The console of %s:\n%s\nBefore its last reset:\n%s\n", m.Name, m.Console(), lastWords)
 	}
 	file := filepath.Join(r.repository, "bin", "test-nodes.log")
 	expect.Check(r.t, os.WriteFile(file, []byte(details.String()), 0o600))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/fencing/watchdog"
 	"github.com/tenure/tenure/internal/test/expect"
 	"github.com/tenure/tenure/internal/test/lab/bmc"
 	"github.com/tenure/tenure/internal/test/qemu"
@@ -43,7 +44,11 @@ func TestWhatShipsOnRealNodes(t *testing.T) {
 	r.step("a machine that is cut off never shares its store", r.cutOff)
 	r.step("a machine loses power, and its peers report that", r.losePower)
 	r.step("the leading controller's machine freezes, and an uninstall is refused meanwhile", r.freezeTheLeader)
-	r.step("an uninstall leaves nothing behind", r.uninstall)
+	r.step("the watchdogs are armed", r.armWatchdogs)
+	r.step("an outage of the API server, a killed witness and an upgrade reset nobody", r.disturbWatchdogs)
+	r.step("a machine with no BMC is cut off, and softdog resets it", r.cutOffWithoutBMC)
+	r.step("a kernel panics while its BMC does not answer, and i6300esb resets it", r.panicWithDeadBMC)
+	r.step("an uninstall resets nobody, and leaves no pod or mark behind", r.uninstall)
 }
 
 func (r *rack) install() {
@@ -95,11 +100,16 @@ func (r *rack) install() {
 	r.run("tenure doctor -A")
 }
 
+func (r *rack) policy() (policy v1alpha1.FencePolicy) {
+	r.t.Helper()
+	expect.Check(r.t, r.tenure.Get(r.t.Context(), client.ObjectKey{Name: "db"}, &policy))
+	return policy
+}
+
 func (r *rack) awaitProtection() {
 	r.t.Helper()
 	r.until("every node is protected", func() bool {
-		var policy v1alpha1.FencePolicy
-		expect.Check(r.t, r.tenure.Get(r.t.Context(), client.ObjectKey{Name: "db"}, &policy))
+		policy := r.policy()
 		return policy.Status.ObservedGeneration == policy.Generation && int(policy.Status.Protected) == len(r.machines)
 	})
 }
@@ -133,8 +143,7 @@ func (r *rack) maintain() {
 	expect.Check(t, m.Type("start_kubelet"))
 	r.until("the kubelet renews", func() bool { return !renewed().Equal(last) })
 
-	r.run("kubectl rollout restart -n tenure-witness daemonset/tenure-witness")
-	r.awaitRest()
+	// The witnesses are upgraded in a later step, when their watchdogs are armed.
 	before, _ := r.leader(fence.ControllerNamespace, fence.ControllerLease)
 	r.run(
 		"helm upgrade " + release + " --reuse-values --set-file controller.agents.fence_relay=examples/agent/fence_relay",
@@ -194,20 +203,31 @@ func (r *rack) bystander() *qemu.Machine {
 
 // incident strikes the machine under a store's pod, and requires that it alone is switched off, once, and comes back.
 func (r *rack) incident(m *qemu.Machine, device string, strike func(*store), whileOff func()) v1alpha1.NodeFence {
-	t, s := r.t, r.addStore(m)
-	cuts := r.powerCuts()
+	cuts, resets := r.powerCuts(), r.resets()
 	cuts[slices.Index(r.machines, m)]++
+	record := r.moveWork(m, strike, whileOff)
+	expect.Equal(r.t, "the device", record.Status.Fence.Outlets[0].Device, device)
+	expect.Equal(r.t, "power cuts, and resets", [][]int{r.powerCuts(), r.resets()}, [][]int{cuts, resets})
+	return record
+}
+
+// moveWork strikes the machine under a store's pod, and returns its record once it is back in service.
+func (r *rack) moveWork(m *qemu.Machine, strike func(*store), onceMoved func()) (record v1alpha1.NodeFence) {
+	t, s := r.t, r.addStore(m)
 	began := time.Now()
 	strike(s)
 	r.until("the pod is bound elsewhere", func() bool {
+		asked := time.Now()
 		pod, err := r.Client.CoreV1().Pods(s.namespace).Get(t.Context(), "db-0", metav1.GetOptions{})
+		if err == nil && pod.Spec.NodeName == m.Name && pod.DeletionTimestamp == nil {
+			s.undeletedAt = asked
+		}
 		return err == nil && pod.Spec.NodeName != "" && pod.Spec.NodeName != m.Name
 	})
 	t.Logf("from the fault to the new binding: %.1f s", time.Since(began).Seconds())
-	whileOff()
+	onceMoved()
 	writers := r.awaitWriters(s, 2)
 
-	var record v1alpha1.NodeFence
 	r.until("the machine is back in service", func() bool {
 		for _, record = range slices.Backward(r.records()) {
 			if record.Spec.NodeName == m.Name && record.Status.Fence != nil {
@@ -218,8 +238,6 @@ func (r *rack) incident(m *qemu.Machine, device string, strike func(*store), whi
 	})
 	history, _ := r.try("tenure fence history " + record.Name)
 	t.Log(history)
-	expect.Equal(t, "the device", record.Status.Fence.Outlets[0].Device, device)
-	expect.Equal(t, "power cuts", r.powerCuts(), cuts)
 	all, _ := s.seen()
 	expect.Equal(t, "writers", all, []string{m.Name, writers[1]})
 	r.run("kubectl delete statefulset db -n " + s.namespace)
@@ -231,7 +249,10 @@ func (r *rack) freeze(m *qemu.Machine, device string, whileOff func()) {
 	r.incident(m, device, func(*store) { m.Freeze() }, whileOff)
 }
 
-func (r *rack) freezeWithIPMI() { r.freeze(r.bystander(), "ipmi", func() {}) }
+func (r *rack) freezeWithIPMI() {
+	r.freeze(r.bystander(), "ipmi", func() {})
+	r.changePolicy(`{"stableFor":"1s"}`) // The default has been tried now, and would add half a minute to every step.
+}
 
 func (r *rack) freezeWithAJob() {
 	t := r.t
@@ -285,11 +306,10 @@ func (r *rack) losePower() {
 		redfish.Spec.Nodes[m.Name] = v1alpha1.Settings{Parameters: service.Parameters()}
 	}
 	expect.Check(t, r.tenure.Create(t.Context(), redfish))
-	r.changePolicy(`{"power":[{"devices":["verified"]}],"stableFor":"1s"}`)
+	r.changePolicy(`{"power":[{"devices":["verified"]}]}`)
 	r.until("every node has peers", func() bool {
-		var policy v1alpha1.FencePolicy
-		expect.Check(t, r.tenure.Get(t.Context(), client.ObjectKey{Name: "db"}, &policy))
-		return len(policy.Status.WithoutPeers)+len(policy.Status.WithoutWitness) == 0
+		status := r.policy().Status
+		return len(status.WithoutPeers)+len(status.WithoutWitness) == 0
 	})
 	record := r.incident(m, "verified", func(*store) { m.SetPower(false) }, func() {
 		r.until("the machine is left off", func() bool {
@@ -301,7 +321,7 @@ func (r *rack) losePower() {
 		m.SetPower(true)
 	})
 	expect.Contains(t, record.Status.Evidence, "its peers have lost the node")
-	r.changePolicy(`{"power":[{"devices":["ipmi"]}],"stableFor":null}`)
+	r.changePolicy(`{"power":[{"devices":["ipmi"]}]}`)
 	expect.Check(t, r.tenure.Delete(t.Context(), redfish))
 }
 
@@ -326,18 +346,23 @@ func (r *rack) controllerGeneration() int64 {
 }
 
 func (r *rack) uninstall() {
-	r.run("helm uninstall tenure -n tenure-system", "were kept", "nodefences.tenure.dev")
+	resets := r.resets()
+	r.run("helm uninstall tenure -n tenure-system", "were kept", "nodefences.tenure.dev", "[Namespace] tenure-watchdog")
 	r.until("Tenure's pods are gone", func() bool {
 		return len(
 			expect.Must(
 				r.Client.CoreV1().Pods("").
 					List(
 						r.t.Context(),
-						metav1.ListOptions{LabelSelector: "app.kubernetes.io/component in (controller,witness)"},
+						metav1.ListOptions{
+							LabelSelector: "app.kubernetes.io/component in (controller,witness,watchdog)",
+						},
 					),
 			)(r.t).Items,
 		) == 0
 	})
+	time.Sleep(2 * watchdog.Timeout) // A device that was left armed has expired by then.
+	expect.Equal(r.t, "resets", r.resets(), resets)
 	expect.Equal(r.t, "the nodes have no marks", r.allTakePods(), true)
 	for _, record := range r.records() {
 		expect.Equal(r.t, "finalizers of "+record.Name, record.Finalizers, nil)

@@ -22,7 +22,10 @@ import (
 // store is outside the cluster, and is written to by one StatefulSet pod for as long as that runs.
 type store struct {
 	namespace string
-	mu        sync.Mutex
+	// undeletedAt is when its first pod was last seen not to be deleted.
+	undeletedAt time.Time
+
+	mu sync.Mutex
 	// writers has an entry each time that a write comes from another node than the last did.
 	writers []string
 	last    time.Time

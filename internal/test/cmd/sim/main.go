@@ -16,6 +16,7 @@ import (
 	"github.com/tenure/tenure/internal/test/sim/fencing"
 	"github.com/tenure/tenure/internal/test/sim/peers"
 	"github.com/tenure/tenure/internal/test/sim/server"
+	"github.com/tenure/tenure/internal/test/sim/watchdog"
 )
 
 func main() {
@@ -34,6 +35,7 @@ var worlds = map[string]struct {
 	"fencing-peers": {fencing.PlayWithPeers, fencing.PeerFlaws()},
 	"server":        {server.Play, server.Flaws()},
 	"peers":         {peers.Play, peers.Flaws()},
+	"watchdog":      {watchdog.Play, watchdog.Flaws()},
 	"peers-5000":    {peers.PlayLarge(5000), nil},
 }
 
@@ -42,7 +44,7 @@ func choose(name, flaw string) (sim.World, error) {
 	world, known := worlds[name]
 	if !known || flag.NArg() != 1 {
 		return nil, errors.New(
-			"say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] election|fencing|fencing-peers|peers|peers-5000|server`",
+			"say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] election|fencing|fencing-peers|peers|peers-5000|server|watchdog`",
 		)
 	}
 	var names []string

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -122,16 +123,26 @@ func (f Finder) Etcd(ctx context.Context) (string, error) {
 // NodeRoot returns a folder with Debian's kernel and container runtime, unpacked and not installed. It needs root.
 func (f Finder) NodeRoot(ctx context.Context) (string, error) {
 	// The link is made last, so it shows that the folder is complete.
-	dir := filepath.Join(f.Cache, "node-bookworm")
+	dir := filepath.Join(f.Cache, "node-bookworm-generic")
 	root, link := filepath.Join(dir, "root"), filepath.Join(dir, "busybox")
 	_, err := f.cached(ctx, link, func(scratch string) error {
 		defer f.working("Unpacking a node's packages (once)")()
 		unpacked := filepath.Join(scratch, "root")
 		_, err := run(exec.CommandContext(
 			ctx, "mmdebstrap", "--quiet", "--variant=extract",
-			"--include=linux-image-cloud-amd64,busybox-static,containerd,runc,containernetworking-plugins", "bookworm",
+			"--include=linux-image-amd64,busybox-static,containerd,runc,containernetworking-plugins", "bookworm",
 			unpacked,
 		))
+		if err != nil {
+			return err
+		}
+		// The general kernel is the one with drivers for watchdogs. Most of its other drivers would only slow every copy.
+		unused, _ := filepath.Glob(filepath.Join(unpacked, "lib/modules/*/kernel/drivers/*")) // The pattern is sound.
+		for _, drivers := range unused {
+			if !slices.Contains([]string{"net", "nvme", "virtio", "watchdog"}, filepath.Base(drivers)) {
+				err = errors.Join(err, os.RemoveAll(drivers))
+			}
+		}
 		if err != nil {
 			return err
 		}

@@ -35,8 +35,10 @@ type Options struct {
 	// WitnessInterval is zero for a machine without a witness.
 	WitnessInterval time.Duration
 	// Peers puts the machine on the datacenter's network, where its witness can have peers.
-	Peers    bool
-	BootTime time.Duration
+	Peers bool
+	// HasWatchdog runs a feeder on the machine. The cluster needs what the chart installs for that.
+	HasWatchdog bool
+	BootTime    time.Duration
 }
 
 // Machine has a power switch and two supplies. It is safe for concurrent use.
@@ -46,6 +48,8 @@ type Machine struct {
 	Port Port
 	// Host is nil for a machine without Peers.
 	Host *lan.Host
+	// Watchdog is nil for a machine without one.
+	Watchdog *Watchdog
 
 	datacenter *Datacenter
 	nodeUID    types.UID
@@ -98,6 +102,11 @@ func (dc *Datacenter) Add(ctx context.Context, options Options) (*Machine, error
 			return nil, err
 		}
 	}
+	if m.HasWatchdog {
+		if m.Watchdog, err = m.newWatchdog(ctx); err != nil {
+			return nil, err
+		}
+	}
 	dc.machines.Store(m.Name, m)
 	dc.cluster.OnStop(m.Hang)
 	m.change(func() {}, 0)
@@ -109,7 +118,11 @@ func (dc *Datacenter) Add(ctx context.Context, options Options) (*Machine, error
 
 // LoginAsWitness returns a token that names the node, as a pod's does, so the real admission policy judges every heartbeat.
 func (m *Machine) LoginAsWitness(ctx context.Context) (*rest.Config, error) {
-	return m.datacenter.cluster.Login(ctx, fence.WitnessNamespace, "tenure-witness",
+	return m.login(ctx, fence.WitnessNamespace, "tenure-witness")
+}
+
+func (m *Machine) login(ctx context.Context, namespace, account string) (*rest.Config, error) {
+	return m.datacenter.cluster.Login(ctx, namespace, account,
 		&authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Node", Name: m.Name, UID: m.nodeUID})
 }
 
@@ -206,7 +219,11 @@ func (m *Machine) boot(bootTime time.Duration) {
 		if m.witness != nil {
 			running.Go(func() { m.runWitness(ctx) })
 		}
-		(&kubelet{Machine: m, client: client, bootID: string(uuid.NewUUID()), running: map[string]func(){}}).run(ctx)
+		bootID := string(uuid.NewUUID())
+		if m.Watchdog != nil {
+			running.Go(func() { m.Watchdog.runFeeders(ctx, bootID) })
+		}
+		(&kubelet{Machine: m, client: client, bootID: bootID, running: map[string]func(){}}).run(ctx)
 	})
 }
 

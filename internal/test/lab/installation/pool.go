@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -221,17 +222,20 @@ func (p *Pool) Machine(name string) *fakenodes.Machine {
 	return p.Machines[slices.IndexFunc(p.Machines, func(m *fakenodes.Machine) bool { return m.Name == name })]
 }
 
-// AwaitRecovery waits for a record of the machine to end as Recovered after the time. It presses the button of a machine
-// that Tenure leaves off.
+// AwaitRecovery waits for a record of the machine to end after the time: as Recovered, or because another fault has silenced
+// the new boot. It presses the button of a machine that Tenure leaves off.
 func (p *Pool) AwaitRecovery(ctx context.Context, m *fakenodes.Machine, since time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	for clock.Sleep(ctx, 250*time.Millisecond) == nil {
 		records, _ := p.RecordsOf(ctx, m) // It reads a cache.
 		for _, record := range records {
+			recovered := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionRecovered)
+			booted := record.Status.Phase == v1alpha1.PhaseRecovered ||
+				recovered != nil && recovered.Reason == fence.ReasonDiedAgain
 			if record.Status.Phase == v1alpha1.PhaseOff {
 				m.SetPower(true)
-			} else if record.Status.Phase == v1alpha1.PhaseRecovered && record.Status.PhaseSince.After(since) {
+			} else if booted && record.Status.PhaseSince.After(since) {
 				return nil
 			}
 		}

@@ -95,7 +95,7 @@ func (ns namespace) inside(do func() error) error {
 }
 
 func enter(namespace *os.File) error {
-	return unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET) //nolint:gosec // A descriptor is small.
+	return unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
 }
 
 // onThread calls do after move has put this thread in another namespace, and then brings the thread back.
