@@ -8,7 +8,7 @@ PACKAGES ?= ./...
 
 FOR ?= 30m
 
-.PHONY: build demo playground bench chaos sim fuzz mutants pictures baseline test test-short test-floor test-nodes lint generate agents images dist
+.PHONY: build demo playground bench chaos sim fuzz mutants pictures baseline test test-short test-floor test-nodes lint generate agents images node-images dist
 
 build:
 	go build -o bin/tenure ./cmd/tenure
@@ -118,10 +118,13 @@ dist:
 	@command -v goreleaser >/dev/null || { echo "Install GoReleaser 2 first; conda-forge has it." >&2; exit 1; }
 	goreleaser release --snapshot --clean
 
-test-nodes: agents bin/helm
+node-images: agents
 	@[ "$$(id -u)" = 0 ] || { echo "This makes a network namespace and a root file system, so run it as root." >&2; exit 1; }
 	$(call install,qemu-system-x86 buildah mmdebstrap debian-archive-keyring e2fsprogs)
 	$(MAKE) --no-print-directory images
+	go run ./internal/test/cmd/nodeimages
+
+test-nodes: node-images bin/helm
 	go test -tags nodes -v -count=1 -timeout 45m ./internal/test/qemu
 
 lint: bin/promtool bin/golangci-lint bin/controller-gen bin/helm

@@ -36,26 +36,19 @@ const (
 	patience = 6 * time.Minute
 )
 
-// TestMain fetches and builds what it needs, and then runs itself again in a network namespace of its own.
+// TestMain runs itself again in a network namespace of its own. `make node-images` has fetched and built what it needs.
 func TestMain(m *testing.M) {
 	if os.Getenv(inside) != "" {
 		os.Exit(m.Run())
 	}
-	finder, err := assets.NewFinder(os.Stderr)
-	if err == nil {
-		err = qemu.Prepare(context.Background(), finder)
+	runtime.LockOSThread()
+	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inside+"=1"), os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS,
+		Pdeathsig:    syscall.SIGKILL,
 	}
-	if err == nil {
-		runtime.LockOSThread()
-		cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
-		cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inside+"=1"), os.Stdout, os.Stderr
-		cmd.SysProcAttr = &syscall.SysProcAttr{
-			Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS,
-			Pdeathsig:    syscall.SIGKILL,
-		}
-		err = cmd.Run()
-	}
-	if err != nil {
+	if err := cmd.Run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -37,13 +37,14 @@ func TestWhatShipsOnRealNodes(t *testing.T) {
 	r.step("the machines join", func() { r.until("they take pods", r.allTakePods) })
 	r.step("a crashed leader's restarted container frees its Lease", r.crashLeaders)
 	r.step("the chart installs, and protects them", r.install)
-	r.step("restarts and upgrades fence nothing", r.maintain)
+	r.step("a kubelet that restarts is not fenced", r.restartKubelet)
 	r.step("the examples hand over", r.runExamples)
 	r.step("a frozen machine is switched off over IPMI", r.freezeWithIPMI)
 	r.step("a frozen machine is switched off over Redfish, through a Job", r.freezeWithAJob)
 	r.step("a machine that is cut off never shares its store", r.cutOff)
 	r.step("a machine loses power, and its peers report that", r.losePower)
 	r.step("the leading controller's machine freezes, and an uninstall is refused meanwhile", r.freezeTheLeader)
+	r.step("an upgrade adds an agent and the feeders, and fences nothing", r.upgrade)
 	r.step("the watchdogs are armed", r.armWatchdogs)
 	r.step("an outage of the API server, a killed witness and an upgrade reset nobody", r.disturbWatchdogs)
 	r.step("a machine with no BMC is cut off, and softdog resets it", r.cutOffWithoutBMC)
@@ -126,7 +127,7 @@ func (r *rack) changePolicy(spec string) {
 	r.awaitProtection()
 }
 
-func (r *rack) maintain() {
+func (r *rack) restartKubelet() {
 	t := r.t
 	// With a controller's pod on it, a node is worth fencing.
 	_, m := r.leader(fence.ControllerNamespace, fence.ControllerLease)
@@ -142,12 +143,17 @@ func (r *rack) maintain() {
 	expect.Equal(t, "the stopped kubelet's last renewal", renewed(), last)
 	expect.Check(t, m.Type("start_kubelet"))
 	r.until("the kubelet renews", func() bool { return !renewed().Equal(last) })
+	expect.Equal(t, "records", len(r.records()), 0)
+	expect.Equal(t, "power cuts", r.powerCuts(), []int{0, 0, 0})
+}
 
-	// The witnesses are upgraded in a later step, when their watchdogs are armed.
+// upgrade replaces the controllers. The witnesses are upgraded in a later step, when the watchdogs are armed.
+func (r *rack) upgrade() {
+	t, records, cuts := r.t, len(r.records()), r.powerCuts()
 	before, _ := r.leader(fence.ControllerNamespace, fence.ControllerLease)
-	r.run(
-		"helm upgrade " + release + " --reuse-values --set-file controller.agents.fence_relay=examples/agent/fence_relay",
-	)
+	r.run("helm upgrade " + release + " --reuse-values" +
+		" --set-file controller.agents.fence_relay=examples/agent/fence_relay" +
+		" --set witness.watchdog.enabled=true --set witness.watchdog.resources.requests.cpu=200m")
 	r.awaitRest()
 	after, _ := r.leader(fence.ControllerNamespace, fence.ControllerLease)
 	expect.Equal(t, "the upgrade replaced the leader", after.UID != before.UID, true)
@@ -156,8 +162,8 @@ func (r *rack) maintain() {
 		`<resource-agent name="fence_relay">`,
 	)
 	r.awaitProtection()
-	expect.Equal(t, "records", len(r.records()), 0)
-	expect.Equal(t, "power cuts", r.powerCuts(), []int{0, 0, 0})
+	expect.Equal(t, "records", len(r.records()), records)
+	expect.Equal(t, "power cuts", r.powerCuts(), cuts)
 }
 
 func (r *rack) runExamples() {
@@ -331,7 +337,7 @@ func (r *rack) freezeTheLeader() {
 	r.freeze(m, "ipmi", func() {
 		output, err := r.try("helm uninstall tenure -n tenure-system")
 		expect.Equal(r.t, "the uninstall failed", err != nil, true)
-		const keep = "helm rollback tenure 2 -n tenure-system"
+		const keep = "helm rollback tenure 1 -n tenure-system"
 		expect.Contains(r.t, output, "an uninstall would strand", "of the node "+m.Name, "`"+keep+"`")
 		before := r.controllerGeneration()
 		r.run(keep)

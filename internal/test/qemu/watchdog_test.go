@@ -49,8 +49,6 @@ func (r *rack) awaitArmed() {
 }
 
 func (r *rack) armWatchdogs() {
-	r.run("helm upgrade " + release + " --reuse-values --set witness.watchdog.enabled=true" +
-		" --set witness.watchdog.resources.requests.cpu=200m")
 	r.run(`kubectl patch fencepolicy db --type merge -p {"spec":{"power":null,"watchdog":{}}}`)
 	r.until("only the hardware watchdog protects its node", func() bool {
 		status := r.policy().Status
@@ -108,15 +106,19 @@ func (r *rack) fenceByWatchdog(m *qemu.Machine, strike func()) v1alpha1.NodeFenc
 
 	expect.Equal(t, "power cuts, and resets", [][]int{r.powerCuts(), r.resets()}, [][]int{cuts, resets})
 	expect.Equal(t, "the method", record.Status.Fence.Method, v1alpha1.FenceWatchdog)
-	times, lastWords := m.Resets()
+	times, _ := m.Resets()
 	reset := times[len(times)-1]
 	t.Logf("from the fault to the reset by %s: %.1f s", m.Watchdog, reset.Sub(struck).Seconds())
 	expect.Equal(t, "it had reset when its pod was deleted", work.undeletedAt.After(reset), true)
-	t.Log(lastWords)
 	return record
 }
 
-func (r *rack) cutOffWithoutBMC() { r.fenceByWatchdog(r.machines[2], func() {}) }
+func (r *rack) cutOffWithoutBMC() {
+	m := r.machines[2]
+	r.fenceByWatchdog(m, func() {})
+	_, lastWords := m.Resets()
+	expect.Contains(r.t, lastWords, "softdog: Initiating system reboot")
+}
 
 func (r *rack) panicWithDeadBMC() {
 	t, m := r.t, r.machines[0]
@@ -130,7 +132,8 @@ func (r *rack) panicWithDeadBMC() {
 	r.run("kubectl wait fencedevice/dying --for condition=Ready --timeout 5m")
 	record := r.fenceByWatchdog(m, func() {
 		service.Misbehave(func(q *bmc.Quirks) { q.Unreachable = true })
-		expect.Check(t, m.Type("echo c >/proc/sysrq-trigger"))
+		// The kubelet has told the kernel to reboot after a panic, which would do the watchdog's work for it.
+		expect.Check(t, m.Type("echo 0 >/proc/sys/kernel/panic; echo c >/proc/sysrq-trigger"))
 	})
 	expect.Equal(t, "the attempts at the BMC", len(record.Status.Attempts), 1)
 	expect.Equal(t, "the result", record.Status.Attempts[0].Result, v1alpha1.AttemptUnreachable)
