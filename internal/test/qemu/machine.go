@@ -22,6 +22,10 @@ import (
 
 const bridge = "lab"
 
+// leanKernel turns off hardening and huge pages, which cost much under emulation.
+const leanKernel = "mitigations=off init_on_alloc=0 hardened_usercopy=off randomize_kstack_offset=off lsm=capability " +
+	"audit=0 norandmaps transparent_hugepage=never"
+
 // Wire gives this network namespace the bridge and the cluster's address. It refuses a namespace that has any other
 // interface up.
 func Wire(ctx context.Context) error {
@@ -159,7 +163,7 @@ func (m *Machine) start() error {
 		m.disk.initrd,
 		"-append",
 		fmt.Sprintf(
-			"console=ttyS0 loglevel=5 nr_cpus=1 mitigations=off no_timer_check NODE=%s NUMBER=%d TOKEN=%s WATCHDOG=%s",
+			"console=ttyS0 loglevel=5 nr_cpus=1 no_timer_check "+leanKernel+" NODE=%s NUMBER=%d TOKEN=%s WATCHDOG=%s",
 			m.Name,
 			m.number,
 			m.cluster.KubeletToken(m.Name),

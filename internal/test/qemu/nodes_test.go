@@ -4,7 +4,6 @@ package qemu_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,9 +22,8 @@ import (
 
 const release = "tenure charts/tenure -n tenure-system"
 
-// An emulated machine can stall for longer than the default renew deadline. A controller that lost its term would then
-// restart and read every outlet again, which makes the next stall likelier.
-const patientElection = "controller.extraArgs={--leader-elect-lease-duration=60s,--leader-elect-renew-deadline=45s}"
+// An emulated machine can stall for longer than the default renew deadline, and the steps rely on knowing who leads.
+const patientElection = "controller.extraArgs={--leader-elect-lease-duration=30s,--leader-elect-renew-deadline=25s}"
 
 // A witness needs many times as much of an emulated processor as of a real one. With the default request, a machine that
 // is starting a pod has starved its witness for eleven seconds.
@@ -39,7 +37,7 @@ func TestWhatShipsOnRealNodes(t *testing.T) {
 	r.step("the chart installs, and protects them", r.install)
 	r.step("a kubelet that restarts is not fenced", r.restartKubelet)
 	r.step("the examples hand over", r.runExamples)
-	r.step("a frozen machine is switched off over IPMI", r.freezeWithIPMI)
+	r.step("a frozen machine is switched off by fence_ipmilan", r.freezeWithAProgram)
 	r.step("a frozen machine is switched off over Redfish, through a Job", r.freezeWithAJob)
 	r.step("a machine that is cut off never shares its store", r.cutOff)
 	r.step("a machine loses power, and its peers report that", r.losePower)
@@ -70,14 +68,14 @@ func (r *rack) install() {
 	)
 	r.run("kubectl label nodes --all node-restriction.kubernetes.io/pool=db")
 	ipmi := v1alpha1.FenceDeviceSpec{
-		Agent:    "fence_ipmilan",
+		Agent:    "ipmi",
 		Settings: v1alpha1.Settings{SecretName: "login"},
 		Nodes:    map[string]v1alpha1.Settings{},
 	}
 	for _, m := range r.machines {
 		// So that replicas spread.
 		r.run("kubectl label node " + m.Name + " topology.kubernetes.io/zone=zone-of-" + m.Name)
-		ipmi.Nodes[m.Name] = v1alpha1.Settings{Parameters: expect.Must(bmc.StartIPMI(r.Cluster, m, ""))(t)}
+		ipmi.Nodes[m.Name] = v1alpha1.Settings{Parameters: expect.Must(bmc.StartIPMI(r.Cluster, m, m.UUID))(t)}
 	}
 	r.awaitRest()
 	expect.Check(
@@ -198,157 +196,6 @@ func (r *rack) runExamples() {
 		r.run("kubectl delete deployment -n " + namespace + " " + name)
 	}
 	expect.Equal(r.t, "power cuts", r.powerCuts(), []int{0, 0, 0})
-}
-
-// bystander is the machine, of those that do not run the leading controller, that has been fenced least.
-func (r *rack) bystander() *qemu.Machine {
-	_, leading := r.leader(fence.ControllerNamespace, fence.ControllerLease)
-	others := slices.DeleteFunc(slices.Clone(r.machines), func(m *qemu.Machine) bool { return m == leading })
-	return slices.MinFunc(others, func(a, b *qemu.Machine) int { return a.PowerCuts() - b.PowerCuts() })
-}
-
-// incident strikes the machine under a store's pod, and requires that it alone is switched off, once, and comes back.
-func (r *rack) incident(m *qemu.Machine, device string, strike func(*store), whileOff func()) v1alpha1.NodeFence {
-	cuts, resets := r.powerCuts(), r.resets()
-	cuts[slices.Index(r.machines, m)]++
-	record := r.moveWork(m, strike, whileOff)
-	expect.Equal(r.t, "the device", record.Status.Fence.Outlets[0].Device, device)
-	expect.Equal(r.t, "power cuts, and resets", [][]int{r.powerCuts(), r.resets()}, [][]int{cuts, resets})
-	return record
-}
-
-// moveWork strikes the machine under a store's pod, and returns its record once it is back in service.
-func (r *rack) moveWork(m *qemu.Machine, strike func(*store), onceMoved func()) (record v1alpha1.NodeFence) {
-	t, s := r.t, r.addStore(m)
-	began := time.Now()
-	strike(s)
-	r.until("the pod is bound elsewhere", func() bool {
-		asked := time.Now()
-		pod, err := r.Client.CoreV1().Pods(s.namespace).Get(t.Context(), "db-0", metav1.GetOptions{})
-		if err == nil && pod.Spec.NodeName == m.Name && pod.DeletionTimestamp == nil {
-			s.undeletedAt = asked
-		}
-		return err == nil && pod.Spec.NodeName != "" && pod.Spec.NodeName != m.Name
-	})
-	t.Logf("from the fault to the new binding: %.1f s", time.Since(began).Seconds())
-	onceMoved()
-	writers := r.awaitWriters(s, 2)
-
-	r.until("the machine is back in service", func() bool {
-		for _, record = range slices.Backward(r.records()) {
-			if record.Spec.NodeName == m.Name && record.Status.Fence != nil {
-				return record.Status.Phase == v1alpha1.PhaseRecovered && r.allTakePods()
-			}
-		}
-		return false
-	})
-	history, _ := r.try("tenure fence history " + record.Name)
-	t.Log(history)
-	all, _ := s.seen()
-	expect.Equal(t, "writers", all, []string{m.Name, writers[1]})
-	r.run("kubectl delete statefulset db -n " + s.namespace)
-	r.awaitRest()
-	return record
-}
-
-func (r *rack) freeze(m *qemu.Machine, device string, whileOff func()) {
-	r.incident(m, device, func(*store) { m.Freeze() }, whileOff)
-}
-
-func (r *rack) freezeWithIPMI() {
-	r.freeze(r.bystander(), "ipmi", func() {})
-	r.changePolicy(`{"stableFor":"1s"}`) // The default has been tried now, and would add half a minute to every step.
-}
-
-func (r *rack) freezeWithAJob() {
-	t := r.t
-	redfish := &v1alpha1.FenceDevice{ObjectMeta: metav1.ObjectMeta{Name: "redfish"}, Spec: v1alpha1.FenceDeviceSpec{
-		Agent: "redfish", Job: &v1alpha1.AgentJob{Image: "tenure:0.1.0"}, CABundle: string(r.Admin.CAData),
-		Settings: v1alpha1.Settings{SecretName: "login"},
-	}}
-	expect.Check(t, r.tenure.Create(t.Context(), redfish))
-	// Each outlet's first read is a pod. Three that start at once under emulation can starve the machines and time out.
-	for _, m := range r.machines {
-		added := redfish.DeepCopy()
-		added.Spec.Nodes = map[string]v1alpha1.Settings{
-			m.Name: {Parameters: expect.Must(bmc.StartRedfishFor(r.Cluster, m, m.UUID))(t).Parameters()},
-		}
-		// The patch is made against a device without nodes, so it adds this node and keeps the others.
-		expect.Check(t, r.tenure.Patch(t.Context(), added, client.MergeFrom(redfish)))
-		r.until("the outlet of "+m.Name+" is trusted", func() bool {
-			var stored v1alpha1.FenceDevice
-			expect.Check(t, r.tenure.Get(t.Context(), client.ObjectKeyFromObject(redfish), &stored))
-			return stored.Status.Nodes[m.Name].Trusted
-		})
-	}
-	// Under emulation, a Job can take most of the default minute just to start.
-	r.changePolicy(`{"power":[{"devices":["redfish"]}],"attempts":{"timeout":"3m"}}`)
-	r.freeze(r.bystander(), "redfish", func() {})
-	r.changePolicy(`{"power":[{"devices":["ipmi"]}],"attempts":{"timeout":null}}`)
-	expect.Check(t, r.tenure.Delete(t.Context(), redfish))
-}
-
-func (r *rack) cutOff() {
-	m := r.bystander()
-	var heal func() error
-	r.incident(m, "ipmi", func(s *store) {
-		heal = expect.Must(m.CutOff(r.t.Context()))(r.t)
-		cut := time.Now()
-		r.until("the pod writes on, though it is cut off", func() bool {
-			writers, last := s.seen()
-			return len(writers) == 1 && last.Sub(cut) > 3*time.Second
-		})
-	}, func() { expect.Check(r.t, heal()) })
-}
-
-func (r *rack) losePower() {
-	t, m := r.t, r.bystander()
-	redfish := &v1alpha1.FenceDevice{ObjectMeta: metav1.ObjectMeta{Name: "verified"}, Spec: v1alpha1.FenceDeviceSpec{
-		Agent: "redfish", CABundle: string(r.Admin.CAData), Settings: v1alpha1.Settings{SecretName: "login"},
-		Nodes: map[string]v1alpha1.Settings{},
-	}}
-	for _, m := range r.machines {
-		service := expect.Must(bmc.StartRedfishFor(r.Cluster, m, m.UUID))(t)
-		redfish.Spec.Nodes[m.Name] = v1alpha1.Settings{Parameters: service.Parameters()}
-	}
-	expect.Check(t, r.tenure.Create(t.Context(), redfish))
-	r.changePolicy(`{"power":[{"devices":["verified"]}]}`)
-	r.until("every node has peers", func() bool {
-		status := r.policy().Status
-		return len(status.WithoutPeers)+len(status.WithoutWitness) == 0
-	})
-	record := r.incident(m, "verified", func(*store) { m.SetPower(false) }, func() {
-		r.until("the machine is left off", func() bool {
-			return slices.ContainsFunc(
-				r.records(),
-				func(r v1alpha1.NodeFence) bool { return r.Status.Phase == v1alpha1.PhaseOff },
-			)
-		})
-		m.SetPower(true)
-	})
-	expect.Contains(t, record.Status.Evidence, "its peers have lost the node")
-	r.changePolicy(`{"power":[{"devices":["ipmi"]}]}`)
-	expect.Check(t, r.tenure.Delete(t.Context(), redfish))
-}
-
-func (r *rack) freezeTheLeader() {
-	r.changePolicy(`{"afterRelease":"StayOff"}`)
-	_, m := r.leader(fence.ControllerNamespace, fence.ControllerLease)
-	r.freeze(m, "ipmi", func() {
-		output, err := r.try("helm uninstall tenure -n tenure-system")
-		expect.Equal(r.t, "the uninstall failed", err != nil, true)
-		const keep = "helm rollback tenure 1 -n tenure-system"
-		expect.Contains(r.t, output, "an uninstall would strand", "of the node "+m.Name, "`"+keep+"`")
-		before := r.controllerGeneration()
-		r.run(keep)
-		expect.Equal(r.t, "the Deployment's generation", r.controllerGeneration(), before)
-		r.run("tenure fence recover --yes "+m.Name, "is restored")
-	})
-}
-
-func (r *rack) controllerGeneration() int64 {
-	deployments := r.Client.AppsV1().Deployments(fence.ControllerNamespace)
-	return expect.Must(deployments.Get(r.t.Context(), "tenure-controller", metav1.GetOptions{}))(r.t).Generation
 }
 
 func (r *rack) uninstall() {
