@@ -8,7 +8,8 @@ PACKAGES ?= ./...
 
 FOR ?= 30m
 
-.PHONY: build demo playground bench chaos sim fuzz mutants pictures baseline test test-short test-floor test-nodes lint generate agents images node-images dist
+.PHONY: build demo playground bench chaos sim fuzz mutants pictures baseline
+.PHONY: compile-tests test test-short test-floor test-nodes lint-go lint generate agents images node-images dist
 
 build:
 	go build -o bin/tenure ./cmd/tenure
@@ -79,12 +80,14 @@ go-test = $(if $(1),$(2) go test -count=1 -timeout 20m $(3) $(1) || failed=1;)
 
 test test-short: export RAPID_SEED ?= 1
 # The linker and the control planes would spend much of their time on collecting garbage. This trades memory for it.
-test: export GOGC ?= 300
+test compile-tests: export GOGC ?= 300
 
 # Compiling comes first, because a compiler would starve the tests that have deadlines.
-test: agents bin/helm
+compile-tests: bin/helm
 	$(RACE) go list -race -test -export -deps $(PACKAGES) >/dev/null
 	$(if $(filter $(WAITING) $(BUSY),$(TESTED)),go run ./internal/test/cmd/prepare)
+
+test: agents compile-tests
 	@$(call go-test,$(filter $(PURE),$(TESTED))) \
 	$(call go-test,$(filter-out $(PURE) $(WAITING) $(BUSY),$(TESTED)),$(RACE),-race -p 3) \
 	$(call go-test,$(filter $(TESTED),$(WAITING)),$(RACE),-race -p 4) \
@@ -127,11 +130,13 @@ node-images: agents
 test-nodes: node-images bin/helm
 	go test -tags nodes -v -count=1 -timeout 45m ./internal/test/qemu
 
-lint: bin/promtool bin/golangci-lint bin/controller-gen bin/helm
+lint-go: bin/golangci-lint
 	bin/golangci-lint run ./...
 	go vet -tags nodes ./...
 	GOOS=windows go build ./election/... ./heartbeat ./api/...
 	GOOS=darwin go vet ./election ./heartbeat ./cmd/tenure
+
+lint: lint-go bin/promtool bin/controller-gen bin/helm
 	bin/helm lint --quiet --strict charts/tenure
 	bin/promtool check rules --lint-fatal charts/tenure/monitoring/alerts.yaml
 	bin/promtool test rules charts/testdata/alerts.yaml
