@@ -52,13 +52,8 @@ func installFeeders(t *testing.T, r *installation.Installation) {
 }
 
 func (s *scene) feederEntry(m *fakenodes.Machine) watchdog.Entry {
-	lease, err := s.rig.Client.CoordinationV1().Leases(
-		watchdog.Namespace,
-	).Get(
-		s.t.Context(),
-		m.Name,
-		metav1.GetOptions{},
-	)
+	leases := s.rig.Client.CoordinationV1().Leases(watchdog.Namespace)
+	lease, err := leases.Get(s.t.Context(), m.Name, metav1.GetOptions{})
 	if err != nil {
 		return watchdog.Entry{}
 	}

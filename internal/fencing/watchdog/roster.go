@@ -10,7 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/clock"
 )
 
-// LongestGap is how long a controller may see nothing, and still believe the reports that it had seen before.
+// LongestGap is how old a report may be for a controller to go on believing it after a break in its watch.
 const LongestGap = 5 * time.Minute
 
 // The problems that the controller finds.
@@ -61,6 +61,10 @@ func (r *Roster) Watched(now clock.Instant) {
 func (r *Roster) Listed(entries map[string]Entry, now clock.Instant) {
 	maps.DeleteFunc(r.feeders, func(node string, _ *tracked) bool { return r.lapsed(now) || entries[node].UID == "" })
 	r.seenAt, r.listedAt = now, now
+	// An old report may be in an old backup, which even a short break could have brought back over a later report.
+	for _, t := range r.feeders {
+		t.believed = t.believed && now.Sub(t.writtenAt) <= r.longestGap
+	}
 	for node, entry := range entries {
 		r.Observe(node, entry, now)
 	}

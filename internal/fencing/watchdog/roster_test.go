@@ -23,9 +23,7 @@ type ledger struct {
 
 func newLedger() *ledger {
 	l := &ledger{
-		Roster: watchdog.NewRoster(
-			watchdog.LongestGap,
-		),
+		Roster:  watchdog.NewRoster(watchdog.LongestGap),
 		now:     clock.Instant(time.Hour),
 		entries: map[string]watchdog.Entry{},
 	}
@@ -130,6 +128,12 @@ func TestAReportIsBelievedOnlyIfItWasSeenToBeWritten(t *testing.T) {
 			l.now = l.now.Add(watchdog.LongestGap)
 			l.Listed(l.entries, l.now)
 		}, true},
+		"a short blindness, long after its last write": {func(l *ledger, _ watchdog.Entry) {
+			l.now = l.now.Add(watchdog.LongestGap)
+			l.Watched(l.now)
+			l.now = l.now.Add(time.Second)
+			l.Listed(l.entries, l.now)
+		}, false},
 		"a long blindness": {func(l *ledger, _ watchdog.Entry) {
 			l.now = l.now.Add(watchdog.LongestGap + 1)
 			l.write("a", func(*watchdog.Report) {}) // This event may have been on its way for all that time.

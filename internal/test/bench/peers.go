@@ -33,9 +33,8 @@ func (s *session) newWard(ctx context.Context, r *installation.Installation) (w 
 	if w.pool, err = r.AddPool(ctx, "ward", 10, installation.RealMachine()); err != nil {
 		return nil, err
 	}
-	w.pool.Policy.Spec.StableFor = &metav1.Duration{
-		Duration: time.Second,
-	} // This only shortens the time between trials.
+	// This only shortens the time between trials.
+	w.pool.Policy.Spec.StableFor = &metav1.Duration{Duration: time.Second}
 	return w, w.pool.Protect(ctx)
 }
 

@@ -31,13 +31,8 @@ func (r *rack) resets() (counts []int) {
 func (r *rack) awaitArmed() {
 	r.t.Helper()
 	r.until("every watchdog is armed", func() bool {
-		leases := expect.Must(
-			r.Client.CoordinationV1().Leases(watchdog.Namespace).List(r.t.Context(), metav1.ListOptions{}),
-		)(
-			r.t,
-		)
-		armed := 0
-		for _, lease := range leases.Items {
+		leases, armed := r.Client.CoordinationV1().Leases(watchdog.Namespace), 0
+		for _, lease := range expect.Must(leases.List(r.t.Context(), metav1.ListOptions{}))(r.t).Items {
 			e := watchdog.ReadEntry(&lease)
 			if e.Report != nil && e.Report.Armed && len(e.Report.Grantors) == 2 && e.Mark == (watchdog.Mark{}) {
 				armed++
