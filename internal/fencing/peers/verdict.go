@@ -72,10 +72,8 @@ func Judge(cell Cell, node string, testimonyOf func(node string) Testimony) Verd
 		v.Unheard = t.recentSilence
 	}
 	if !t.heardLately && cell.isMost(len(t.witnessAccusers)) {
-		v.WitnessSilence, v.WitnessVouched, v.WitnessLostBy = min(
-			t.recentSilence,
-			own.Age,
-		), t.recentSilence, t.witnessAccusers
+		v.WitnessVouched, v.WitnessLostBy = t.recentSilence, t.witnessAccusers
+		v.WitnessSilence = min(v.WitnessVouched, own.Age)
 	}
 	anotherIsSilent := func(other Member) bool {
 		return other.Node != node && cell.isMost(count(cell, other.Node, testimonyOf).silentReports)

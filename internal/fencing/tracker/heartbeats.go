@@ -66,7 +66,7 @@ func (l *Leases) correct(h fence.Heartbeats) fence.Heartbeats {
 func (t *Tracker) heartbeats(n *trackedNode, seen Observation, boot boot, now clock.Instant) fence.Heartbeats {
 	return fence.Heartbeats{
 		Blind: t.Blind(), Kubelet: seen.Kubelet, Witness: n.witness.beat(seen.Witness),
-		Peers: t.peersOf(n, max(seen.KubeletHeard, boot.reported), now),
+		Peers: t.peersOf(n, seen, boot, now),
 	}
 }
 

@@ -53,10 +53,8 @@ func (w witness) next(seen Observation, now clock.Instant) witness {
 		if w.lease == nil || w.lease.Annotations[peers.CellAnnotation] != lease.Annotations[peers.CellAnnotation] {
 			w.cell = peers.ReadCell(lease)
 		}
-		if w.report = peers.ReadReport(
-			lease,
-		); w.report == nil || w.report.Cell != w.known.Version ||
-			w.known.Version == "" {
+		w.report = peers.ReadReport(lease)
+		if w.report == nil || w.report.Cell != w.known.Version || w.known.Version == "" {
 			w.known = w.cell
 		}
 	}
@@ -113,10 +111,10 @@ func (t *Tracker) testimonyOf(node string) peers.Testimony {
 	return peers.Testimony{Report: w.report, Age: age, OnTime: w.onTime, Stale: w.stale}
 }
 
-// peersOf returns what the node's peers show. lastSign is when the node last wrote anything but its witness's Lease.
+// peersOf returns what the node's peers show.
 //
 // A node is judged by a cell from its own Lease, which no other node can write.
-func (t *Tracker) peersOf(n *trackedNode, lastSign, now clock.Instant) fence.Peers {
+func (t *Tracker) peersOf(n *trackedNode, seen Observation, boot boot, now clock.Instant) fence.Peers {
 	if len(n.witness.known.Members) == 0 {
 		return fence.Peers{}
 	}
@@ -125,8 +123,13 @@ func (t *Tracker) peersOf(n *trackedNode, lastSign, now clock.Instant) fence.Pee
 		Suspect: v.Suspect, Watched: v.Watched, Settling: v.Settling, WitnessSilence: v.WitnessVouched,
 		CutOff: v.CutOff, Reported: v.Reported, Unheard: v.Unheard,
 	}
+	// lastSign is when the node last wrote anything but its witness's Lease.
+	lastSign := max(seen.KubeletHeard, boot.reported)
 	shown.WitnessOutlived = len(v.WitnessLostBy) > 0 &&
 		lastSign > t.lastHeardBy(v.WitnessLostBy...).Add(fence.OverdueToPeers)
+	if seen.KubeletHeard == 0 {
+		lastSign = max(lastSign, t.sight.Since) // The kubelet may have renewed just before this replica began to see.
+	}
 	if v.Lost && lastSign <= t.lastHeardBy(v.LostBy...).Add(renewalInFlight) {
 		shown.Loss = &fence.Loss{Reported: v.Vouched}
 		for _, accuser := range v.LostBy {

@@ -89,10 +89,12 @@ func (w *world) runPeers() {
 	}
 	now := clock.Instant(time.Hour + w.Now)
 	for _, m := range w.machines {
+		// A machine that is back at this tick was out of reach until now, and its peers have yet to get an answer.
+		if wasAway := w.Now-m.reachableAt > tick; (wasAway || !m.reachable()) && w.Now-m.outOfReachSince() >= lostFor {
+			m.lostFrom, m.lostAt = m.reachableAt, w.Now
+		}
 		if m.reachable() {
 			m.reachableAt = w.Now
-		} else if w.Now-m.outOfReachSince() >= lostFor {
-			m.lostFrom, m.lostAt = m.reachableAt, w.Now
 		}
 		if p := m.peer; p != nil {
 			p.Runs, p.Reachable, p.Online = m.state == running && w.Now >= m.frozenUntil, m.reachable(), m.online()
