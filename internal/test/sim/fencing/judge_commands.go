@@ -82,9 +82,10 @@ func (i *incident) judgeWrongOutlet(record *v1alpha1.NodeFence, fed *machine) {
 	foundOut := slices.ContainsFunc(i.incidents, func(other *incident) bool {
 		return other != i && other.cutAnother && hasStep(other.record, "Halted")
 	})
-	// A record that ends without having restored the power tells a person to do so.
+	// A record that ends without having restored the power tells a person to do so. Until then, that machine is dead.
 	leftToAPerson := slices.ContainsFunc(i.incidents, func(other *incident) bool {
-		return other.cutAnother && !isOpen(other.record) && strings.Contains(other.record.Status.Message, "by hand")
+		cut := other.cutAnother || other.cutItsOwn && other.machine == i.machine
+		return cut && !isOpen(other.record) && strings.Contains(other.record.Status.Message, "by hand")
 	})
 	unasked := record.Spec.Trigger == v1alpha1.TriggerSilence
 	// A test is how a person tries another outlet of such a device, and knowingly takes that risk.
