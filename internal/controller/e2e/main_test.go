@@ -87,11 +87,8 @@ func shared(t *testing.T) *installation.Installation {
 			expect.Check(t, os.Symlink("/usr/sbin"+agent, agentDir+agent))
 		}
 		expect.Check(t, os.Symlink(exampleAgent(t), agentDir+"/fence_relay"))
-		expect.Must(
-			r.StartController(t.Context(), nil, steadily("--max-unhealthy=100%", "--agent-dir", agentDir)...),
-		)(
-			t,
-		)
+		flags := steadily("--max-unhealthy=100%", "--agent-dir", agentDir)
+		expect.Must(r.StartController(t.Context(), nil, flags...))(t)
 		sharedRig = r
 	})
 	if sharedRig == nil {

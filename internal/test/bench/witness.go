@@ -74,15 +74,12 @@ func (s *session) witness(ctx context.Context) error {
 	busiest, baseline := slices.Max(cores[:peers.LargestCell]), cores[peers.LargestCell]
 	peak, err := footprint.Peak(witnesses[0].PID())
 	s.report(row{
-		work:   "A witness at rest, the busiest of a cell of seven",
-		tenure: fmt.Sprintf("%.2f %% of a core; %s resident", 100*busiest, figure.Megabytes(peak)),
-		baseline: fmt.Sprintf(
-			"%.2f %% of a core (no peers)",
-			100*baseline,
-		),
-		ratio:  fmt.Sprintf("%.1f", busiest/baseline),
-		target: "under 1 % of a core",
-		met:    busiest < 0.01,
+		work:     "A witness at rest, the busiest of a cell of seven",
+		tenure:   fmt.Sprintf("%.2f %% of a core; %s resident", 100*busiest, figure.Megabytes(peak)),
+		baseline: fmt.Sprintf("%.2f %% of a core (no peers)", 100*baseline),
+		ratio:    fmt.Sprintf("%.1f", busiest/baseline),
+		target:   "under 1 % of a core",
+		met:      busiest < 0.01,
 	})
 	return err
 }

@@ -104,9 +104,8 @@ func (s *APIServer) start(ctx context.Context) error {
 		// A simulated witness has no pod, so its token is bound to the Node itself. A real witness needs no such gate.
 		flags = append(flags, "--feature-gates=ServiceAccountTokenNodeBinding=true")
 	}
-	if s.Process, err = c.runControlPlane(
-		exec.Command(program, append(flags, c.options.APIServerFlags...)...),
-	); err != nil {
+	flags = append(flags, c.options.APIServerFlags...)
+	if s.Process, err = c.runControlPlane(exec.Command(program, flags...)); err != nil {
 		return err
 	}
 	return await(ctx, "kube-apiserver", s.Process, func(ctx context.Context) error {

@@ -34,10 +34,8 @@ func (m *memory) Add(context.Context) (*Host, error) {
 
 // reach returns the host at the address, unless its faults drop the packet.
 func (m *memory) reach(address netip.AddrPort) *mailbox {
-	if host, known := m.hosts.Load(
-		address.Addr(),
-	); known &&
-		!host.(*mailbox).faults.Load().drops(address.Port() == kubeletPort) {
+	host, known := m.hosts.Load(address.Addr())
+	if known && !host.(*mailbox).faults.Load().drops(address.Port() == kubeletPort) {
 		return host.(*mailbox)
 	}
 	return nil
