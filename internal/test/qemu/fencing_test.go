@@ -73,7 +73,12 @@ func (r *rack) freeze(m *qemu.Machine, device string, whileOff func()) {
 
 // freezeThrough makes the device the first level for one fence. Only the victim has an outlet on it, because several
 // programs or pods that start at once under emulation can starve the machines and time out.
-func (r *rack) freezeThrough(victim *qemu.Machine, name string, spec v1alpha1.FenceDeviceSpec, outlet v1alpha1.Settings) {
+func (r *rack) freezeThrough(
+	victim *qemu.Machine,
+	name string,
+	spec v1alpha1.FenceDeviceSpec,
+	outlet v1alpha1.Settings,
+) {
 	t := r.t
 	spec.SecretName, spec.Nodes = "login", map[string]v1alpha1.Settings{victim.Name: outlet}
 	device := &v1alpha1.FenceDevice{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}

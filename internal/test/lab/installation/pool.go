@@ -165,10 +165,8 @@ func (p *Pool) AwaitProtection(ctx context.Context) error {
 	err := lab.Until(ctx, "the pool is protected", func(ctx context.Context) (bool, error) {
 		policy = v1alpha1.FencePolicy{}
 		err := p.installation.Seen.Get(ctx, client.ObjectKey{Name: p.Name}, &policy)
-		return int(policy.Status.Protected) == len(p.Machines) &&
-				len(policy.Status.Warnings) == 0, client.IgnoreNotFound(
-				err,
-			)
+		protected := int(policy.Status.Protected) == len(p.Machines) && len(policy.Status.Warnings) == 0
+		return protected, client.IgnoreNotFound(err)
 	})
 	if err != nil {
 		return fmt.Errorf("%w: %v %v", err, policy.Status.Conditions, policy.Status.Warnings)
