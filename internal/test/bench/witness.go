@@ -84,7 +84,7 @@ func (s *session) witness(ctx context.Context) error {
 	return err
 }
 
-var withManyPeers = lab.Options{ControllerManager: true, Scheduler: true, StockRates: true, ManyMachines: true}
+var withManyPeers = lab.Options{ControllerManager: true, Scheduler: true, StockRates: true, RareCollections: true}
 
 // manyPeers has the same ten machines lose power, first alone and then among 1,000 witnesses in this process.
 func (s *session) manyPeers(ctx context.Context) error {

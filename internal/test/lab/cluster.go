@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -46,10 +45,9 @@ type Options struct {
 	TwoAPIServers bool
 	// Durable makes etcd wait for the disk, as it does in a real cluster.
 	Durable bool
-	// ManyMachines makes up for the processors of their own that a real control plane and controller have, and that the
-	// simulated machines would take from them. The control plane collects its garbage less often. As root, every program
-	// also runs at a higher priority than this process, which has the machines.
-	ManyMachines bool
+	// RareCollections has the control plane spend memory to collect its garbage less often. A real one has processors
+	// to spare for that, and the lab has not when it also simulates many machines.
+	RareCollections bool
 	// Progress, if set, hears of each step.
 	Progress io.Writer
 }
@@ -158,17 +156,14 @@ func (c *Cluster) NewFile(kind string) string {
 // Run starts a program that lasts at most as long as the cluster.
 func (c *Cluster) Run(cmd *exec.Cmd) (*proc.Process, error) {
 	p, err := proc.Start(cmd, c.NewFile("log"))
-	if err != nil {
-		return nil, err
+	if err == nil {
+		c.OnStop(p.Kill)
 	}
-	if c.OnStop(p.Kill); c.options.ManyMachines {
-		_ = syscall.Setpriority(syscall.PRIO_PGRP, p.PID(), -10) // Without root, the times are only longer.
-	}
-	return p, nil
+	return p, err
 }
 
 func (c *Cluster) runControlPlane(cmd *exec.Cmd) (*proc.Process, error) {
-	if c.options.ManyMachines {
+	if c.options.RareCollections {
 		cmd.Env = append(os.Environ(), "GOGC=400")
 	}
 	return c.Run(cmd)
