@@ -45,6 +45,9 @@ func svg(width, height int, style, background, body string) string {
 	)
 }
 
+// overlong matches a line that would widen the picture until it is too small to read in the README.
+var overlong = regexp.MustCompile(`^(.{110}).+`)
+
 func terminal(output string) (string, error) {
 	scenes := regexp.MustCompile(`(?s)\n(Leader election.*?)\nEvacuation.*\n(Fencing.*?)\n\n\S+ gets its power back`).
 		FindStringSubmatch(output)
@@ -54,6 +57,7 @@ func terminal(output string) (string, error) {
 	var body strings.Builder
 	lines, columns := strings.Split("$ make demo\n\n"+scenes[1]+"\n[…]\n\n"+scenes[2], "\n"), 0
 	for i, line := range lines {
+		line = overlong.ReplaceAllString(line, "$1…")
 		colour := "#d0d7de"
 		if strings.Contains(line, "TWO LEADERS") {
 			colour = "#ff7b72"
