@@ -140,6 +140,13 @@ func (r *fenceReconciler) step(ctx context.Context, record *v1alpha1.NodeFence, 
 			return sequel{}, err
 		}
 	}
+	return r.stepOn(ctx, record, m, progress, read)
+}
+
+// stepOn takes a step on a fresh read or, if that is nil, on the view. It takes the next too if that can share the read.
+func (r *fenceReconciler) stepOn(
+	ctx context.Context, record *v1alpha1.NodeFence, m *memo, progress *fence.Progress, read *freshRead,
+) (sequel, error) {
 	d := r.decide(record, m, progress, read)
 	if d.next == nil {
 		return d.sequel, nil
@@ -147,6 +154,11 @@ func (r *fenceReconciler) step(ctx context.Context, record *v1alpha1.NodeFence, 
 	if d.next != record {
 		if err := r.storeStatus(ctx, record, d); err != nil {
 			return sequel{}, err
+		}
+		var age time.Duration
+		r.view.locked(func(now clock.Instant) { age = now.Sub(d.instant) })
+		if fence.SharesReads(record.Status.Phase, d.next.Status.Phase, d.facts, d.actions, age) {
+			return r.stepOn(ctx, d.next, m, progress, read)
 		}
 		d.again = true
 	}
@@ -161,7 +173,9 @@ type decision struct {
 	next    *v1alpha1.NodeFence
 	actions []fence.Action
 	facts   fence.Facts
+	// at and instant are when the step was taken, by the wall clock and by the view's.
 	at      time.Time
+	instant clock.Instant
 	// assumed says that the view already counts the new status.
 	assumed bool
 }
@@ -173,7 +187,7 @@ func (r *fenceReconciler) decide(
 ) (d decision) {
 	v, node := r.view, record.Spec.NodeName
 	v.locked(func(now clock.Instant) {
-		d.facts, d.at = r.facts(node, read), v.wallClock().Truncate(time.Microsecond)
+		d.facts, d.at, d.instant = r.facts(node, read), v.wallClock().Truncate(time.Microsecond), now
 		var waits bool
 		if d.wait, waits = r.outlets.awaitsDevice(node, d.facts.Policies, record); waits {
 			return

@@ -39,6 +39,9 @@ func (t *term) readWorkload(
 		return nil
 	}
 	read, err := workload.Read(liveSource{ctx, t}, node, &record.Status, policies)
+	if read == nil && record.Status.Phase == "" {
+		return nil // The record can be admitted without its workload, and must be for the metrics to count it.
+	}
 	if read == nil {
 		return err
 	}

@@ -33,7 +33,7 @@ type Volume struct {
 
 // NeedsWorkload reports whether a step in this phase may look at [Facts.Workload].
 func NeedsWorkload(phase v1alpha1.Phase) bool {
-	return slices.Contains([]v1alpha1.Phase{pending, fencing, isolated, dumping, fenced, releasing, released}, phase)
+	return slices.Contains(from(created, pending, fencing, isolated, dumping, fenced, releasing, released), phase)
 }
 
 // BelongsToNode reports whether the pod is a DaemonSet's or a static one, which cannot run anywhere else.

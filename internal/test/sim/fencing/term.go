@@ -240,8 +240,12 @@ func (t *term) step(node int, record *v1alpha1.NodeFence, fresh bool) (sequel, e
 		}
 		return goOn, t.store(next)
 	}
-	facts := t.gather(node, record, fresh)
+	return t.stepOn(node, record, t.gather(node, record, fresh))
+}
+
+func (t *term) stepOn(node int, record *v1alpha1.NodeFence, facts fence.Facts) (sequel, error) {
 	next, actions, changed := t.decide(record, facts)
+	decided := t.now()
 	if !changed {
 		t.judgeDecision(t, record, facts.Node, actions)
 		return t.perform(node, record, facts.Node, actions)
@@ -255,6 +259,9 @@ func (t *term) step(node int, record *v1alpha1.NodeFence, fresh bool) (sequel, e
 	commit := func() (sequel, error) {
 		if err := t.store(next); err != nil || !t.runs() {
 			return stop, err
+		}
+		if fence.SharesReads(record.Status.Phase, next.Status.Phase, facts, actions, t.now().Sub(decided)) {
+			return t.stepOn(node, next, facts)
 		}
 		then, err := t.perform(node, next, facts.Node, actions)
 		return max(then, goOn), err

@@ -1,0 +1,43 @@
+package fence_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/fencing/fence"
+	"github.com/tenure/tenure/internal/test/expect"
+)
+
+func TestOnlyAStepThatChangedNothingSharesItsReads(t *testing.T) {
+	type step struct {
+		before, after v1alpha1.Phase
+		facts         fence.Facts
+		actions       []fence.Action
+		age           time.Duration
+	}
+	for name, c := range map[string]struct {
+		change func(*step)
+		shares bool
+	}{
+		"a confirmation":           {func(*step) {}, true},
+		"an admission":             {func(s *step) { s.before, s.after = "", v1alpha1.PhasePending }, true},
+		"a refused admission":      {func(s *step) { s.before, s.after = "", v1alpha1.PhaseCancelled }, false},
+		"a wait in Pending":        {func(s *step) { s.before, s.after = v1alpha1.PhasePending, v1alpha1.PhasePending }, false},
+		"a wait in Fencing":        {func(s *step) { s.after = v1alpha1.PhaseFencing }, false},
+		"a wait in Fenced":         {func(s *step) { s.before = v1alpha1.PhaseFenced }, false},
+		"cached facts":             {func(s *step) { s.facts.Fresh = false }, false},
+		"pods that were not read":  {func(s *step) { s.facts.Workload = nil }, false},
+		"a step that marks a node": {func(s *step) { s.actions = append(s.actions, fence.Mark{}) }, false},
+		"a write of 399 ms":        {func(s *step) { s.age = 399 * time.Millisecond }, true},
+		"a write of 400 ms":        {func(s *step) { s.age = 400 * time.Millisecond }, false},
+	} {
+		s := step{
+			before: v1alpha1.PhaseFencing, after: v1alpha1.PhaseFenced,
+			facts:   fence.Facts{Fresh: true, Workload: &fence.Workload{}},
+			actions: []fence.Action{fence.Read{}, fence.WakeAfter{}},
+		}
+		c.change(&s)
+		expect.Equal(t, name, fence.SharesReads(s.before, s.after, s.facts, s.actions, s.age), c.shares)
+	}
+}
