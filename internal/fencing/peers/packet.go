@@ -66,12 +66,22 @@ func (p Packet) appendSealed(data []byte) []byte {
 }
 
 // ParsePacket reads a datagram. The Observer checks its Seal.
-func ParsePacket(data []byte) (p Packet, err error) {
+func ParsePacket(data []byte) (Packet, error) {
 	if len(data) != PacketSize || string(data[:len(magic)]) != magic || data[len(magic)] > 1 {
-		return p, ErrNoPacket
+		return Packet{}, ErrNoPacket
 	}
-	_, err = binary.Decode(data[len(magic):], binary.BigEndian, &p)
-	return p, err
+	// binary.Decode would be shorter, but its reflection costs as much as checking the seal.
+	order, numbers := binary.BigEndian, data[len(magic)+1:]
+	return Packet{
+		IsAnswer: data[len(magic)] == 1,
+		From:     NodeID(order.Uint64(numbers)),
+		Sequence: order.Uint64(numbers[8:]),
+		Pinged:   clock.Instant(order.Uint64(numbers[16:])), //nolint:gosec // No bit is lost.
+		Stored:   Mark(order.Uint32(numbers[24:])),
+		Latest:   Mark(order.Uint32(numbers[28:])),
+		Lapses:   order.Uint32(numbers[32:]),
+		Seal:     Seal(data[sealedSize:]),
+	}, nil
 }
 
 // sealWith returns the Seal that the packet has between the sealer's two witnesses.
