@@ -45,7 +45,7 @@ func (t *term) annotateLease(ctx context.Context, lease metav1.ObjectMeta, key, 
 		return err
 	}
 	if stored.Annotations[key] != value {
-		return errMarksRemoved
+		return errChangeUndone
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ import (
 // and outlast the slowest webhook that Kubernetes allows, so that the API server can name it.
 const firstMarkTimeout, laterMarkTimeout = 5 * time.Second, 35 * time.Second
 
-var errMarksRemoved = errors.New("the write was accepted, but an admission webhook or policy undid the change")
+var errChangeUndone = errors.New("the write was accepted, but an admission webhook or policy undid the change")
 
 // writeResult is how the last try of one kind of write ended. The zero value means that it did not fail.
 type writeResult struct {
@@ -85,7 +85,7 @@ func (t *term) mark(ctx context.Context, node *corev1.Node, marks fence.Marks, r
 			return err
 		}
 		if fence.MarksOf(stored) != marks {
-			return errMarksRemoved
+			return errChangeUndone
 		}
 		return nil
 	})

@@ -43,9 +43,8 @@ var worlds = map[string]struct {
 func choose(name, flaw string) (sim.World, error) {
 	world, known := worlds[name]
 	if !known || flag.NArg() != 1 {
-		return nil, errors.New(
-			"say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] election|fencing|fencing-peers|peers|peers-5000|server|watchdog`",
-		)
+		return nil, fmt.Errorf("say `sim [-seed N] [-count N] [-rule RULE] [-flaw NAME] %s`",
+			strings.Join(slices.Sorted(maps.Keys(worlds)), "|"))
 	}
 	var names []string
 	for _, f := range world.flaws {
