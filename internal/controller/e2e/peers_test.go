@@ -31,6 +31,7 @@ func TestPeers(t *testing.T) {
 		s.Policy.Spec.WitnessSilentFor, s.Policy.Spec.SilentFor = duration(time.Hour), duration(time.Hour)
 		s.startWithPeers()
 		s.onlyTheControllerChoosesCells()
+		s.witnessLeaseHasNoFieldManagers()
 		s.powerLossIsFoundOff()
 		s.freezeIsFencedAfterLostFor()
 	})
@@ -85,6 +86,12 @@ func (s *scene) onlyTheControllerChoosesCells() {
 		})
 		expect.Contains(s.t, fmt.Sprint(err), "only the controller may choose")
 	}
+}
+
+func (s *scene) witnessLeaseHasNoFieldManagers() {
+	leases := s.Client.CoordinationV1().Leases(fence.WitnessNamespace)
+	lease := expect.Must(leases.Get(s.t.Context(), s.victim.Name, metav1.GetOptions{}))(s.t)
+	expect.Equal(s.t, "the field managers of a witness's Lease", lease.ManagedFields, nil)
 }
 
 func (s *scene) powerLossIsFoundOff() {

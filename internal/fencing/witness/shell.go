@@ -10,6 +10,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/tenure/tenure/internal/clock"
@@ -152,6 +153,8 @@ func (s *shell) keepWriting(ctx context.Context, writer *beat.Writer, repeatedFa
 func (s *shell) amend(lease *coordinationv1.Lease, write peers.Write) {
 	seconds := leaseDuration(write.Interval) / time.Second
 	*lease.Spec.LeaseDurationSeconds = int32(seconds) //nolint:gosec // It is minutes.
+	// One empty entry tells the API server to stop tracking the Lease's field managers, which makes each write cheaper.
+	lease.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	if delete(lease.Annotations, peers.Annotation); s.socket != nil {
 		write.Report.Address = s.PeerAddress
 		write.Report.Write(lease)
