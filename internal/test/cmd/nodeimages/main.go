@@ -3,29 +3,8 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
-
 	"github.com/tenure/tenure/internal/test/lab/assets"
 	"github.com/tenure/tenure/internal/test/qemu"
 )
 
-func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
-	}
-}
-
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	finder, err := assets.NewFinder(os.Stderr)
-	if err != nil {
-		return err
-	}
-	return qemu.Prepare(ctx, finder)
-}
+func main() { assets.Main(qemu.Prepare) }

@@ -5,32 +5,19 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/tenure/tenure/internal/test/lab/assets"
 )
 
-func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
-		os.Exit(1)
-	}
-}
+func main() { assets.Main(prepare) }
 
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+func prepare(ctx context.Context, finder assets.Finder) error {
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	finder, err := assets.NewFinder(os.Stderr)
-	if err != nil {
-		return err
-	}
 	// The download needs the network and the builds need the processors, so they run side by side.
 	installed := make(chan error)
 	go func() { installed <- installKubernetes(ctx, finder) }()
-	if err = build(ctx, finder); err != nil {
+	if err := build(ctx, finder); err != nil {
 		stop()
 		return cmp.Or(err, <-installed) // The download must have stopped before this program exits.
 	}
