@@ -37,6 +37,7 @@ func (s *session) startLargeRig(ctx context.Context) (*installation.Installation
 	if err != nil {
 		return nil, err
 	}
+	r.Direct = true
 	r.Datacenter.UseLAN(lan.InMemory())
 	// The simulated witnesses need no pods, and thousands of those would only load the control plane.
 	err = s.Client.AppsV1().DaemonSets(fence.WitnessNamespace).Delete(ctx, "tenure-witness", metav1.DeleteOptions{})

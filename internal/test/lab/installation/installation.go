@@ -49,6 +49,9 @@ type Installation struct {
 	// Seen reads from a cache, so a test can poll it without loading the API server.
 	Seen    client.Reader
 	Program string
+	// Direct has later controllers reach the API server without a relay, so their Network is nil. A relay runs in this
+	// process, where it would wait behind a large number of simulated machines.
+	Direct bool
 
 	mu          sync.Mutex
 	controllers []*Controller
@@ -113,8 +116,10 @@ func (in *Installation) StartController(
 		return nil, err
 	}
 	c := &Controller{}
-	if c.Network, config, err = in.NewRelay(config); err != nil {
-		return nil, err
+	if !in.Direct {
+		if c.Network, config, err = in.NewRelay(config); err != nil {
+			return nil, err
+		}
 	}
 	kubeconfig, err := in.Kubeconfig(config, fence.ControllerNamespace)
 	if err != nil {

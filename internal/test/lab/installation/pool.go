@@ -53,9 +53,13 @@ func (in *Installation) AddPool(ctx context.Context, name string, size int, opti
 		Machines:     make([]*fakenodes.Machine, size),
 		installation: in,
 	}
-	var booting errgroup.Group
-	booting.SetLimit(20)
+	// A large pool boots at an even pace. If it booted in bursts, its kubelets would renew in bursts for ever.
+	const atOnce, pace = 20, 200 * time.Millisecond
+	booting, ctx := errgroup.WithContext(ctx)
 	for i := range size {
+		if i >= atOnce {
+			_ = clock.Sleep(ctx, pace) // If ctx has ended, the machine fails to boot.
+		}
 		options := options
 		options.Name, options.Labels = fmt.Sprintf("%s-%d", name, i+1), p.Labels
 		booting.Go(func() (err error) {

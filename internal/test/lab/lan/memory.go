@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"net"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -16,9 +15,14 @@ import (
 func InMemory() LAN { return &memory{} }
 
 type memory struct {
-	// hosts has each *mailbox by its IP address.
-	hosts sync.Map
+	// hosts has each mailbox by the last two bytes of its IP address. A map would cost a twentieth of the lab's time.
+	hosts [1 << 16]atomic.Pointer[mailbox]
 	count atomic.Uint32
+}
+
+func (m *memory) slotOf(ip netip.Addr) *atomic.Pointer[mailbox] {
+	bytes := ip.As16()
+	return &m.hosts[binary.BigEndian.Uint16(bytes[14:])]
 }
 
 func (m *memory) Add(context.Context) (*Host, error) {
@@ -26,7 +30,7 @@ func (m *memory) Add(context.Context) (*Host, error) {
 	ip := netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, first+m.count.Add(1))))
 	box := &mailbox{lan: m}
 	box.faults.Store(&Faults{})
-	m.hosts.Store(ip, box)
+	m.slotOf(ip).Store(box)
 	return &Host{
 		Witness: netip.AddrPortFrom(ip, witness.DefaultPort), Kubelet: netip.AddrPortFrom(ip, kubeletPort), link: box,
 	}, nil
@@ -34,9 +38,9 @@ func (m *memory) Add(context.Context) (*Host, error) {
 
 // reach returns the host at the address, unless its faults drop the packet.
 func (m *memory) reach(address netip.AddrPort) *mailbox {
-	host, known := m.hosts.Load(address.Addr())
-	if known && !host.(*mailbox).faults.Load().drops(address.Port() == kubeletPort) {
-		return host.(*mailbox)
+	host := m.slotOf(address.Addr()).Load()
+	if host != nil && !host.faults.Load().drops(address.Port() == kubeletPort) {
+		return host
 	}
 	return nil
 }
@@ -50,7 +54,7 @@ type mailbox struct {
 
 func (b *mailbox) listen(netip.AddrPort) (witness.Socket, error) {
 	const buffered = 256
-	q := &queue{lan: b.lan, packets: make(chan []byte, buffered), closed: make(chan struct{})}
+	q := &queue{lan: b.lan, packets: make(chan []byte, buffered)}
 	b.open.Store(q)
 	return q, nil
 }
@@ -72,29 +76,34 @@ func (b *mailbox) apply(_ context.Context, faults Faults) error {
 type queue struct {
 	lan     *memory
 	packets chan []byte
-	closed  chan struct{}
+	closed  atomic.Bool
 }
 
 func (q *queue) Read(into []byte) (int, error) {
-	select {
-	case packet := <-q.packets:
+	if packet := <-q.packets; !q.closed.Load() {
 		return copy(into, packet), nil
-	case <-q.closed:
-		return 0, net.ErrClosed
+	}
+	q.deliver(nil) // The next Read must fail too.
+	return 0, net.ErrClosed
+}
+
+// deliver drops the packet if the queue is full.
+func (q *queue) deliver(packet []byte) {
+	select {
+	case q.packets <- packet:
+	default:
 	}
 }
 
 func (q *queue) WriteToUDPAddrPort(packet []byte, to netip.AddrPort) (int, error) {
 	if host := q.lan.reach(to); host != nil && host.open.Load() != nil {
-		select {
-		case host.open.Load().packets <- packet:
-		default:
-		}
+		host.open.Load().deliver(packet)
 	}
 	return len(packet), nil
 }
 
 func (q *queue) Close() error {
-	close(q.closed)
+	q.closed.Store(true)
+	q.deliver(nil) // This wakes the reader.
 	return nil
 }
