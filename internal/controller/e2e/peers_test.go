@@ -89,7 +89,7 @@ func (s *scene) onlyTheControllerChoosesCells() {
 }
 
 func (s *scene) witnessLeaseHasNoFieldManagers() {
-	leases := s.Client.CoordinationV1().Leases(fence.WitnessNamespace)
+	leases := s.rig.Client.CoordinationV1().Leases(fence.WitnessNamespace)
 	lease := expect.Must(leases.Get(s.t.Context(), s.victim.Name, metav1.GetOptions{}))(s.t)
 	expect.Equal(s.t, "the field managers of a witness's Lease", lease.ManagedFields, nil)
 }

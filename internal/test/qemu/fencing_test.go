@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,7 +37,7 @@ func (r *rack) incident(m *qemu.Machine, device string, strike func(*store), whi
 // moveWork strikes the machine under a store's pod, and returns its record once it is back in service.
 func (r *rack) moveWork(m *qemu.Machine, strike func(*store), onceMoved func()) (record v1alpha1.NodeFence) {
 	t, s := r.t, r.addStore(m)
-	began := time.Now()
+	bound, began := r.watchForMove(s, m), time.Now()
 	strike(s)
 	r.until("the pod is bound elsewhere", func() bool {
 		asked := time.Now()
@@ -46,7 +47,7 @@ func (r *rack) moveWork(m *qemu.Machine, strike func(*store), onceMoved func()) 
 		}
 		return err == nil && pod.Spec.NodeName != "" && pod.Spec.NodeName != m.Name
 	})
-	t.Logf("from the fault to the new binding: %.2f s", time.Since(began).Seconds())
+	t.Logf("from the fault to the new binding: %.2f s", bound().Sub(began).Seconds())
 	onceMoved()
 	writers := r.awaitWriters(s, 2)
 
@@ -125,6 +126,26 @@ func (r *rack) cutOff() {
 	}, func() { expect.Check(r.t, heal()) })
 }
 
+// letMachinesIdle gives the machines a minute to finish starting and stopping the pods of the last step. Under emulation
+// that takes all of a machine's processor, and the controller would be timed on what is left.
+func (r *rack) letMachinesIdle() {
+	const idle = 0.5
+	for deadline := time.Now().Add(time.Minute); ; {
+		loads := make([]float64, len(r.machines))
+		var measuring errgroup.Group
+		for i, m := range r.machines {
+			measuring.Go(func() (err error) {
+				loads[i], err = m.Load(r.t.Context(), 3*time.Second)
+				return err
+			})
+		}
+		if expect.Check(r.t, measuring.Wait()); slices.Max(loads) < idle || time.Now().After(deadline) {
+			r.t.Logf("the machines take %.2f of a core", loads)
+			return
+		}
+	}
+}
+
 func (r *rack) losePower() {
 	t, m := r.t, r.bystander()
 	r.until("the outlet is verified", func() bool { return r.outlet("ipmi", m).Verified != "" })
@@ -132,6 +153,7 @@ func (r *rack) losePower() {
 		status := r.policy().Status
 		return len(status.WithoutPeers)+len(status.WithoutWitness) == 0
 	})
+	r.letMachinesIdle()
 	record := r.incident(m, "ipmi", func(*store) { m.SetPower(false) }, func() {
 		r.until("the machine is left off", func() bool {
 			return slices.ContainsFunc(

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/tenure/tenure/internal/test/lab"
+	"github.com/tenure/tenure/internal/test/lab/footprint"
 	"github.com/tenure/tenure/internal/test/lab/proc"
 )
 
@@ -208,6 +209,14 @@ func (m *Machine) PowerCuts() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.powerCuts
+}
+
+// Load returns how much of a core the emulator takes in the next span of time.
+func (m *Machine) Load(ctx context.Context, span time.Duration) (float64, error) {
+	m.mu.Lock()
+	pid := m.qemu.PID()
+	m.mu.Unlock()
+	return footprint.Cores(ctx, pid, span)
 }
 
 // Freeze stops the machine's processor, and leaves its power on.

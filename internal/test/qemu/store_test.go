@@ -107,6 +107,27 @@ func (r *rack) addStore(on *qemu.Machine) *store {
 	return s
 }
 
+// watchForMove returns a function that waits until the store's pod is bound to another machine, and returns when that was.
+func (r *rack) watchForMove(s *store, from *qemu.Machine) (bound func() time.Time) {
+	pods := expect.Must(r.Client.CoreV1().Pods(s.namespace).Watch(r.t.Context(), metav1.ListOptions{}))(r.t)
+	at := make(chan time.Time, 1)
+	go func() {
+		defer close(at)
+		defer pods.Stop()
+		for event := range pods.ResultChan() {
+			if pod, is := event.Object.(*corev1.Pod); is && pod.Spec.NodeName != "" && pod.Spec.NodeName != from.Name {
+				at <- time.Now()
+				return
+			}
+		}
+	}()
+	return func() time.Time {
+		when, seen := <-at
+		expect.Equal(r.t, "the watch has shown the move", seen, true)
+		return when
+	}
+}
+
 func (r *rack) awaitWriters(s *store, count int) (writers []string) {
 	r.t.Helper()
 	r.until(fmt.Sprintf("the store has had %d writers", count), func() bool {
