@@ -140,29 +140,25 @@ func (r *fenceReconciler) step(ctx context.Context, record *v1alpha1.NodeFence, 
 			return sequel{}, err
 		}
 	}
-	return r.stepOn(ctx, record, m, progress, read)
-}
-
-// stepOn takes a step on a fresh read or, if that is nil, on the view. It takes the next too if that can share the read.
-func (r *fenceReconciler) stepOn(
-	ctx context.Context, record *v1alpha1.NodeFence, m *memo, progress *fence.Progress, read *freshRead,
-) (sequel, error) {
 	d := r.decide(record, m, progress, read)
-	if d.next == nil {
-		return d.sequel, nil
-	}
-	if d.next != record {
+	for d.next != nil && d.next != record {
 		if err := r.storeStatus(ctx, record, d); err != nil {
 			return sequel{}, err
 		}
 		var age time.Duration
 		r.view.locked(func(now clock.Instant) { age = now.Sub(d.instant) })
-		if fence.SharesReads(record.Status.Phase, d.next.Status.Phase, d.facts, d.actions, age) {
-			return r.stepOn(ctx, d.next, m, progress, read)
+		if !fence.SharesReads(record.Status.Phase, d.next.Status.Phase, d.facts, d.actions, age) {
+			d.again = true
+			break
 		}
-		d.again = true
+		record = d.next
+		if d = r.decide(record, m, progress, nil); wantsRefresh(d.actions) {
+			d = r.decide(record, m, progress, read)
+		}
 	}
-	d.add(r.perform(ctx, d.next, m, d.facts.Node, d.actions))
+	if d.next != nil {
+		d.add(r.perform(ctx, d.next, m, d.facts.Node, d.actions))
+	}
 	return d.sequel, nil
 }
 

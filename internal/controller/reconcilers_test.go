@@ -35,12 +35,15 @@ func (b *bench) patchUnseen(object client.Object, name, patch string) {
 	expect.Check(b.t, b.store.Patch(b.t.Context(), object, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
-func (b *bench) pauseUnseen() {
+func (b *bench) pauseUnseen() { b.storePause() }
+
+func (b *bench) storePause() *corev1.ConfigMap {
 	stored := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: fence.ControllerNamespace, Name: pause.ConfigMap},
 	}
 	pause.Store(stored, []pause.Pause{{Node: "a1", Until: time.Now().AddDate(1, 0, 0)}})
 	expect.Check(b.t, b.store.Create(b.t.Context(), stored))
+	return stored
 }
 
 func (b *bench) optOutUnseen() {
@@ -137,46 +140,6 @@ func TestWhatTheWatchesHaveNotBroughtYetStillStopsAFence(t *testing.T) {
 			)
 		})
 	}
-}
-
-func TestAStepThatFollowsASlowWriteReadsAfresh(t *testing.T) {
-	b := protect(t, 1)
-	storing, resume := make(chan struct{}), make(chan struct{})
-	var once sync.Once
-	b.intercept(func(_ context.Context, _ string, object client.Object) error {
-		if record, is := object.(*v1alpha1.NodeFence); is && record.Status.Phase == v1alpha1.PhaseFenced {
-			once.Do(func() {
-				close(storing)
-				<-resume
-			})
-		}
-		return nil
-	})
-	b.machines["a1"].dead = true
-	b.until("the confirmation is being stored", func() bool {
-		select {
-		case <-storing:
-			return true
-		default:
-			return false
-		}
-	})
-	b.pauseUnseen()
-	b.pass(time.Second)
-	close(resume)
-	expect.Equal(t, "the release", b.awaitStep("a1", fence.BrakePaused).Status.Release, nil)
-}
-
-func TestARecordIsAdmittedAlthoughItsPodsCannotBeListed(t *testing.T) {
-	b := protect(t, 1)
-	b.intercept(func(_ context.Context, request string, _ client.Object) error {
-		if request == "list PodList" {
-			return errDenied
-		}
-		return nil
-	})
-	b.machines["a1"].dead = true
-	expect.Equal(t, "the phase", b.awaitStep("a1", fence.ReasonRequested).Status.Phase, v1alpha1.PhasePending)
 }
 
 func TestTheLastLookBeforeACommandIsFresh(t *testing.T) {

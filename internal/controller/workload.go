@@ -9,9 +9,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/fence"
 	"github.com/tenure/tenure/internal/fencing/workload"
 )
+
+// readAheadTimeout is the longest that a record's admission waits for its workload.
+const readAheadTimeout = time.Second
 
 // rememberedWorkload spares a fence that waits from listing its pods at every step. Pods are not watched, because those
 // of a whole cluster would take most of the controller's memory.
@@ -38,10 +42,34 @@ func (t *term) readWorkload(
 	if !fence.NeedsWorkload(record.Status.Phase) {
 		return nil
 	}
-	read, err := workload.Read(liveSource{ctx, t}, node, &record.Status, policies)
-	if read == nil && record.Status.Phase == "" {
-		return nil // The record can be admitted without its workload, and must be for the metrics to count it.
+	if record.Status.Phase == "" {
+		t.readAhead(ctx, record, node, policies, into)
+		return nil
 	}
+	return t.readAndRemember(ctx, record, node, policies, into)
+}
+
+// readAhead reads a new record's workload for the step after its admission. The admission does not need the workload,
+// and must not wait for it, because no status or metric shows a record until then.
+func (t *term) readAhead(
+	ctx context.Context, record *v1alpha1.NodeFence, node *corev1.Node, policies []*v1alpha1.FencePolicy,
+	into *rememberedWorkload,
+) {
+	*into = rememberedWorkload{}
+	var worthwhile bool
+	t.view.locked(func(clock.Instant) { worthwhile = fence.ReadsAhead(t.facts(node.Name, nil)) })
+	if worthwhile {
+		ctx, cancel := context.WithTimeout(ctx, readAheadTimeout)
+		defer cancel()
+		_ = t.readAndRemember(ctx, record, node, policies, into) // The next step reads again, and reports a failure.
+	}
+}
+
+func (t *term) readAndRemember(
+	ctx context.Context, record *v1alpha1.NodeFence, node *corev1.Node, policies []*v1alpha1.FencePolicy,
+	into *rememberedWorkload,
+) error {
+	read, err := workload.Read(liveSource{ctx, t}, node, &record.Status, policies)
 	if read == nil {
 		return err
 	}

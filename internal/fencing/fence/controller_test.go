@@ -98,7 +98,7 @@ func (w *world) facts(n *node, record *v1alpha1.NodeFence, fresh bool) fence.Fac
 			m.doubtful, m.doubtfulAt = count, w.now
 		}
 		facts.Settled = min(w.now.Sub(m.doubtfulAt), facts.Leading)
-		if fence.NeedsWorkload(record.Status.Phase) {
+		if phase := record.Status.Phase; fence.NeedsWorkload(phase) && (phase != "" || fence.ReadsAhead(facts)) {
 			if fresh {
 				m.workloadRead = w.now
 			}
@@ -180,20 +180,17 @@ func (w *world) step(n *node, record *v1alpha1.NodeFence) (again bool) {
 	w.checkCached(n, &record.Status, &status, actions)
 	if w.refreshes(actions) {
 		facts = w.facts(n, record, true)
+		status, actions = fence.Step(record, facts, w.clock())
 	}
-	return w.stepOn(n, record, facts)
-}
-
-func (w *world) stepOn(n *node, record *v1alpha1.NodeFence, facts fence.Facts) (again bool) {
 	before := record.Status.Phase
-	status, actions := fence.Step(record, facts, w.clock())
 	if again = !reflect.DeepEqual(status, record.Status); again {
 		w.sayChanges(n, &record.Status, &status)
 		record.Status = status
 		w.tracker.SetRecord(record.DeepCopy(), instant(w.now))
 	}
 	if fence.SharesReads(before, status.Phase, facts, actions, 0) {
-		return w.stepOn(n, record, facts)
+		w.step(n, record) // No time has passed, so a new read gives the same as the shared one.
+		return true
 	}
 	if again = w.perform(n, record, actions) || again; !again {
 		w.checkWake(record, facts, actions)

@@ -41,3 +41,12 @@ func TestOnlyAStepThatChangedNothingSharesItsReads(t *testing.T) {
 		expect.Equal(t, name, fence.SharesReads(s.before, s.after, s.facts, s.actions, s.age), c.shares)
 	}
 }
+
+func TestARecordThatWillBeHeldIsNotReadAhead(t *testing.T) {
+	var blind, paused, stormy fence.Facts
+	blind.Blind, paused.Pause, stormy.Storm = true, "someone has paused fencing", "half of the nodes are suspect"
+	expect.Equal(t, "without a brake", fence.ReadsAhead(fence.Facts{}), true)
+	for name, facts := range map[string]fence.Facts{"blind": blind, "paused": paused, "in a storm": stormy} {
+		expect.Equal(t, name, fence.ReadsAhead(facts), false)
+	}
+}

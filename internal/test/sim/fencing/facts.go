@@ -73,7 +73,7 @@ func (t *term) addRecordFacts(node int, record *v1alpha1.NodeFence, facts *fence
 	if memory.attempt != nil {
 		facts.Progress = new(memory.attempt.progress)
 	}
-	if facts.Node == nil || !fence.NeedsWorkload(status.Phase) {
+	if facts.Node == nil || !fence.NeedsWorkload(status.Phase) || status.Phase == "" && !fence.ReadsAhead(*facts) {
 		return
 	}
 	if facts.Fresh {

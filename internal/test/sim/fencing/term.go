@@ -240,10 +240,7 @@ func (t *term) step(node int, record *v1alpha1.NodeFence, fresh bool) (sequel, e
 		}
 		return goOn, t.store(next)
 	}
-	return t.stepOn(node, record, t.gather(node, record, fresh))
-}
-
-func (t *term) stepOn(node int, record *v1alpha1.NodeFence, facts fence.Facts) (sequel, error) {
+	facts := t.gather(node, record, fresh)
 	next, actions, changed := t.decide(record, facts)
 	decided := t.now()
 	if !changed {
@@ -261,7 +258,8 @@ func (t *term) stepOn(node int, record *v1alpha1.NodeFence, facts fence.Facts) (
 			return stop, err
 		}
 		if fence.SharesReads(record.Status.Phase, next.Status.Phase, facts, actions, t.now().Sub(decided)) {
-			return t.stepOn(node, next, facts)
+			// No time has passed, so if the next step asks for a new read, that gives the same as the shared one.
+			return goOn, nil
 		}
 		then, err := t.perform(node, next, facts.Node, actions)
 		return max(then, goOn), err
