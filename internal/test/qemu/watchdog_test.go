@@ -78,18 +78,21 @@ func (r *rack) disturbWatchdogs() {
 	expect.Equal(t, "records", len(r.records()), records)
 }
 
+// leadElsewhere leaves the leading controller on another machine than m. It hands off even if the leader is elsewhere
+// already, so that every run takes the same path, wherever the scheduler has put the controllers.
+func (r *rack) leadElsewhere(m *qemu.Machine) {
+	r.until("another machine has the leading controller", func() bool {
+		r.run("tenure handoff --yes " + fence.ControllerNamespace + "/" + fence.ControllerLease)
+		_, leading := r.leader(fence.ControllerNamespace, fence.ControllerLease)
+		return leading != m
+	})
+}
+
 // fenceByWatchdog requires that the machine alone resets, once, and before its pod is deleted. The machine is off the
 // network from the strike until its work has moved, so that it cannot come back first.
 func (r *rack) fenceByWatchdog(m *qemu.Machine, strike func()) v1alpha1.NodeFence {
 	t, cuts, resets := r.t, r.powerCuts(), r.resets()
 	resets[slices.Index(r.machines, m)]++
-	r.until("another machine has the leading controller", func() bool {
-		if _, leading := r.leader(fence.ControllerNamespace, fence.ControllerLease); leading != m {
-			return true
-		}
-		r.run("tenure handoff " + fence.ControllerLease + " -n " + fence.ControllerNamespace)
-		return false
-	})
 	r.awaitArmed()
 	var struck time.Time
 	var work *store
@@ -110,6 +113,7 @@ func (r *rack) fenceByWatchdog(m *qemu.Machine, strike func()) v1alpha1.NodeFenc
 
 func (r *rack) cutOffWithoutBMC() {
 	m := r.machines[2]
+	r.leadElsewhere(m)
 	r.fenceByWatchdog(m, func() {})
 	_, lastWords := m.Resets()
 	expect.Contains(r.t, lastWords, "softdog: Initiating system reboot")
@@ -117,6 +121,7 @@ func (r *rack) cutOffWithoutBMC() {
 
 func (r *rack) panicWithDeadBMC() {
 	t, m := r.t, r.machines[0]
+	r.leadElsewhere(m)
 	redfish := &v1alpha1.FenceDevice{ObjectMeta: metav1.ObjectMeta{Name: "dying"}, Spec: v1alpha1.FenceDeviceSpec{
 		Agent: "redfish", CABundle: string(r.Admin.CAData), Settings: v1alpha1.Settings{SecretName: "login"},
 	}}
