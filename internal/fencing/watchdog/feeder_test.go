@@ -184,6 +184,39 @@ func TestFeedingEndsWithThePermitAndResumesWithTheNext(t *testing.T) {
 	expect.Equal(t, "the next feed", a.fedAt, a.now)
 }
 
+func TestASilentPeerIsDroppedFromTheReportUnlessTheAPIServerWasAway(t *testing.T) {
+	a, _ := armed(t)
+	a.isolated = true
+	a.run(16 * time.Second)
+	expect.Equal(t, "grantors", a.lease.Report.Grantors, nil)
+
+	a, _ = armed(t)
+	a.isolated, a.offline = true, true
+	a.run(16 * time.Second)
+	a.now = a.now.Add(watchdog.TickPeriod)
+	var first watchdog.Report
+	for _, action := range a.feeder.Step(watchdog.Nudged{}, a.now) {
+		if write, isWrite := action.(watchdog.Write); isWrite {
+			first = write.Report
+		}
+	}
+	expect.Equal(t, "grantors in the first write after the outage", first.Grantors, []string{"b"})
+}
+
+func TestAFeederThatNeedsAPermitRetriesAWriteFourTimesASecond(t *testing.T) {
+	a, _ := armed(t)
+	a.isolated, a.offline = true, true
+	a.run(5 * time.Second)
+	a.tell(watchdog.Tick{})
+	failedAt, before := a.now, a.lease.Report.Beat
+	a.offline, a.now = false, failedAt.Add(watchdog.TickPeriod/4-1)
+	a.tell(watchdog.Nudged{})
+	expect.Equal(t, "the beat just before", a.lease.Report.Beat, before)
+	a.now = failedAt.Add(watchdog.TickPeriod / 4)
+	a.tell(watchdog.Nudged{})
+	expect.Equal(t, "the beat has risen", a.lease.Report.Beat > before, true)
+}
+
 func TestAFeederResetsAMachineThatItsDeviceHasFailedToReset(t *testing.T) {
 	a, _ := armed(t)
 	a.now = a.now.Add(time.Minute) // A pause of the whole machine is no failure of the device.

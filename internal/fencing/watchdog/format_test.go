@@ -50,6 +50,24 @@ func TestAReportThatIsOutOfBoundsCountsAsNone(t *testing.T) {
 	}
 }
 
+func TestAReportAtItsLimitsIsRead(t *testing.T) {
+	const tenYears = 10 * 365 * 24 * time.Hour
+	for _, stopsWithin := range []time.Duration{time.Second, time.Hour} {
+		longest := strings.Repeat("x", 500)
+		text := watchdog.Text(watchdog.Report{
+			Boot:     "b1",
+			Standing: watchdog.Standing{Device: longest, Problem: longest, Armed: true, StopsWithin: stopsWithin},
+			Grantors: strings.Fields(strings.Repeat("b ", 14)),
+			Refusing: []watchdog.Refusal{{SinceGrant: 0}, {SinceGrant: tenYears}},
+		})
+		report := read(text+strings.Repeat(" ", 32<<10-len(text)), "", "").Report
+		if report == nil {
+			t.Fatalf("a report that promises %v counts as none", stopsWithin)
+		}
+		expect.Equal(t, "report", watchdog.Text(*report), text)
+	}
+}
+
 func FuzzReadEntry(f *testing.F) {
 	f.Add(storedReport, storedOrders, storedMark)
 	f.Add("null", "[]", `{"boot":7}`)
