@@ -68,6 +68,19 @@ func TestAReportAtItsLimitsIsRead(t *testing.T) {
 	}
 }
 
+func TestOrdersAreReadUpToTheirLimits(t *testing.T) {
+	areRead := func(members, marks int) bool {
+		return read("", watchdog.Text(watchdog.Orders{
+			Arm:    true,
+			Cell:   peers.Cell{Members: make([]peers.Member, members)},
+			Refuse: make([]watchdog.Identity, marks),
+		}), "").Orders.Arm
+	}
+	expect.Equal(t, "read at the limits", areRead(peers.LargestCell, 64), true)
+	expect.Equal(t, "read with a member too many", areRead(peers.LargestCell+1, 64), false)
+	expect.Equal(t, "read with a mark too many", areRead(peers.LargestCell, 65), false)
+}
+
 func FuzzReadEntry(f *testing.F) {
 	f.Add(storedReport, storedOrders, storedMark)
 	f.Add("null", "[]", `{"boot":7}`)
