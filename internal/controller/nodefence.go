@@ -196,7 +196,7 @@ func (r *fenceReconciler) decide(
 			Mark: m.mark.refusal(now), MarkLease: m.markLease.refusal(now),
 			DeletePods: m.deletePods.refusal(now), DeleteNode: m.deleteNode.refusal(now),
 		}
-		d.facts.Workload, d.wait = m.workload.get(record, read != nil, d.at)
+		d.facts.Workload, d.wait = m.workload.get(record, d.facts, d.at)
 		d.wait = soonest(d.wait, pause.NextEnd(v.pause, d.at))
 
 		var status v1alpha1.NodeFenceStatus

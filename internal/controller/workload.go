@@ -24,45 +24,37 @@ type rememberedWorkload struct {
 	expires  time.Time
 }
 
-// get returns the workload for a step, or nil, and the time until it expires. justRead overrides the expiry.
+// get returns the workload for a step, or nil, and the time until it expires. With fresh facts, it has just been read.
 func (w rememberedWorkload) get(
-	record *v1alpha1.NodeFence, justRead bool, now time.Time,
+	record *v1alpha1.NodeFence, facts fence.Facts, now time.Time,
 ) (*fence.Workload, time.Duration) {
 	left := w.expires.Sub(now)
-	if !fence.NeedsWorkload(record.Status.Phase) || left <= 0 && !justRead {
+	if !fence.NeedsWorkload(record.Status.Phase, facts) || left <= 0 && !facts.Fresh {
 		return nil, 0
 	}
 	return w.workload, max(left, 0)
 }
 
+// readWorkload leaves nothing of an earlier read behind, which a step on fresh facts would take for a new one.
 func (t *term) readWorkload(
 	ctx context.Context, record *v1alpha1.NodeFence, node *corev1.Node, policies []*v1alpha1.FencePolicy,
 	into *rememberedWorkload,
 ) error {
-	if !fence.NeedsWorkload(record.Status.Phase) {
-		return nil
-	}
-	if record.Status.Phase == "" {
-		t.readAhead(ctx, record, node, policies, into)
-		return nil
-	}
-	return t.readAndRemember(ctx, record, node, policies, into)
-}
-
-// readAhead reads a new record's workload for the step after its admission. The admission does not need the workload,
-// and must not wait for it, because no status or metric shows a record until then.
-func (t *term) readAhead(
-	ctx context.Context, record *v1alpha1.NodeFence, node *corev1.Node, policies []*v1alpha1.FencePolicy,
-	into *rememberedWorkload,
-) {
 	*into = rememberedWorkload{}
-	var worthwhile bool
-	t.view.locked(func(clock.Instant) { worthwhile = fence.ReadsAhead(t.facts(node.Name, nil)) })
-	if worthwhile {
-		ctx, cancel := context.WithTimeout(ctx, readAheadTimeout)
-		defer cancel()
-		_ = t.readAndRemember(ctx, record, node, policies, into) // The next step reads again, and reports a failure.
+	var needed bool
+	t.view.locked(func(clock.Instant) { needed = fence.NeedsWorkload(record.Status.Phase, t.facts(node.Name, nil)) })
+	if !needed {
+		return nil
 	}
+	if record.Status.Phase != "" {
+		return t.readAndRemember(ctx, record, node, policies, into)
+	}
+	// The admission does not need the workload, and must not wait for it, because no status or metric shows a record
+	// until then. The next step reads again, and reports a failure.
+	ctx, cancel := context.WithTimeout(ctx, readAheadTimeout)
+	defer cancel()
+	_ = t.readAndRemember(ctx, record, node, policies, into)
+	return nil
 }
 
 func (t *term) readAndRemember(

@@ -98,7 +98,7 @@ func (w *world) facts(n *node, record *v1alpha1.NodeFence, fresh bool) fence.Fac
 			m.doubtful, m.doubtfulAt = count, w.now
 		}
 		facts.Settled = min(w.now.Sub(m.doubtfulAt), facts.Leading)
-		if phase := record.Status.Phase; fence.NeedsWorkload(phase) && (phase != "" || fence.ReadsAhead(facts)) {
+		if fence.NeedsWorkload(record.Status.Phase, facts) {
 			if fresh {
 				m.workloadRead = w.now
 			}

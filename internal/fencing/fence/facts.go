@@ -30,7 +30,7 @@ type Facts struct {
 	// Pause says why fencing is paused for the node. It is empty if fencing is not paused.
 	Pause string
 	ClusterHealth
-	// Workload is nil unless it was read lately, in a phase that [NeedsWorkload].
+	// Workload is nil unless it was read lately, for a step that [NeedsWorkload].
 	Workload *Workload
 	// Others has at least the node's other records, and every other record that is [Busy] or [Cutting].
 	Others []*v1alpha1.NodeFence

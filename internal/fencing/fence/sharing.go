@@ -10,10 +10,6 @@ import (
 // longestSharing is how long after one step its fresh reads may serve the next.
 const longestSharing = 400 * time.Millisecond
 
-// ReadsAhead reports whether a new record's workload is worth reading with the facts that admit it. It is not if the
-// record is about to be held, since in a storm such reads would add to the API server's worst moment.
-func ReadsAhead(facts Facts) bool { return !facts.Blind && facts.Pause == "" && facts.Storm == "" }
-
 // SharesReads reports whether the caller may skip a step's actions, and answer the next step's [Refresh] without
 // reading again. It must have stored the step's status, and age is the time since it took the step. It must still take
 // the next step on cached facts first, so that a brake which a watch has brought since the reads holds the fence.

@@ -45,8 +45,9 @@ func TestOnlyAStepThatChangedNothingSharesItsReads(t *testing.T) {
 func TestARecordThatWillBeHeldIsNotReadAhead(t *testing.T) {
 	var blind, paused, stormy fence.Facts
 	blind.Blind, paused.Pause, stormy.Storm = true, "someone has paused fencing", "half of the nodes are suspect"
-	expect.Equal(t, "without a brake", fence.ReadsAhead(fence.Facts{}), true)
+	expect.Equal(t, "without a brake", fence.NeedsWorkload("", fence.Facts{}), true)
 	for name, facts := range map[string]fence.Facts{"blind": blind, "paused": paused, "in a storm": stormy} {
-		expect.Equal(t, name, fence.ReadsAhead(facts), false)
+		expect.Equal(t, name, fence.NeedsWorkload("", facts), false)
+		expect.Equal(t, name+", once admitted", fence.NeedsWorkload(v1alpha1.PhasePending, facts), true)
 	}
 }

@@ -31,9 +31,15 @@ type Volume struct {
 	Pod types.UID
 }
 
-// NeedsWorkload reports whether a step in this phase may look at [Facts.Workload].
-func NeedsWorkload(phase v1alpha1.Phase) bool {
-	return slices.Contains(from(created, pending, fencing, isolated, dumping, fenced, releasing, released), phase)
+// NeedsWorkload reports whether a step in this phase, on these facts, is to be given [Facts.Workload].
+//
+// A new record's workload is read ahead, for the step after its admission. That is left out if the record is about to
+// be held, since in a storm such reads would add to the API server's worst moment.
+func NeedsWorkload(phase v1alpha1.Phase, facts Facts) bool {
+	if phase == created {
+		return !facts.Blind && facts.Pause == "" && facts.Storm == ""
+	}
+	return slices.Contains(from(pending, fencing, isolated, dumping, fenced, releasing, released), phase)
 }
 
 // BelongsToNode reports whether the pod is a DaemonSet's or a static one, which cannot run anywhere else.

@@ -73,7 +73,7 @@ func (t *term) addRecordFacts(node int, record *v1alpha1.NodeFence, facts *fence
 	if memory.attempt != nil {
 		facts.Progress = new(memory.attempt.progress)
 	}
-	if facts.Node == nil || !fence.NeedsWorkload(status.Phase) || status.Phase == "" && !fence.ReadsAhead(*facts) {
+	if facts.Node == nil || !fence.NeedsWorkload(status.Phase, *facts) {
 		return
 	}
 	if facts.Fresh {
