@@ -16,22 +16,24 @@ import (
 	"github.com/tenure/tenure/internal/test/expect"
 )
 
-var answer = peers.Packet{
-	IsAnswer: true, From: peers.IDOf("a"), Sequence: 7, Pinged: 8, Stored: 1, Latest: 2, Lapses: 3, Seal: [16]byte{9},
+var ping = peers.Packet{
+	Urgent: true, From: peers.IDOf("a"), Sequence: 7, Sent: 8, Echo: 6, Stored: 1, Latest: 2, Lapses: 3,
+	Seal: [16]byte{9},
 }
 
 // Witnesses of different releases talk to each other during an upgrade.
 func TestThePacketFormatStaysAsItIs(t *testing.T) {
-	expect.Equal(t, "the packet", hex.EncodeToString(answer.Bytes()), "544e5031"+"01"+"ca978112ca1bbdca"+
-		"0000000000000007"+"0000000000000008"+"00000001"+"00000002"+"00000003"+"09"+strings.Repeat("00", 15))
-	expect.Equal(t, "the parsed packet", expect.Must(peers.ParsePacket(answer.Bytes()))(t), answer)
+	expect.Equal(t, "the packet", hex.EncodeToString(ping.Bytes()), "544e5032"+"01"+"ca978112ca1bbdca"+
+		"0000000000000007"+"0000000000000008"+"0000000000000006"+"00000001"+"00000002"+"00000003"+
+		"09"+strings.Repeat("00", 15))
+	expect.Equal(t, "the parsed packet", expect.Must(peers.ParsePacket(ping.Bytes()))(t), ping)
 }
 
 func FuzzParsePacket(f *testing.F) {
-	valid := answer.Bytes()
+	valid := ping.Bytes()
 	for _, seed := range [][]byte{
-		nil, valid, valid[:len(valid)-1], append(answer.Bytes(), 0), peers.Packet{}.Bytes(),
-		append([]byte("TNP2"), valid[4:]...), append([]byte("TNP1\x02"), valid[5:]...),
+		nil, valid, valid[:len(valid)-1], append(ping.Bytes(), 0), peers.Packet{}.Bytes(),
+		append([]byte("TNP1"), valid[4:]...), append([]byte("TNP2\x02"), valid[5:]...),
 	} {
 		f.Add(seed)
 	}

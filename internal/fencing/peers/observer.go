@@ -187,8 +187,8 @@ func (o *Observer) receive(packet Packet) {
 	}
 	// The peer may have reported this witness. If its clock stood still, that is the only way for it to know.
 	o.mustWrite = o.mustWrite || packet.Lapses != p.last.Lapses
-	if p.hear(packet, o.now); !packet.IsAnswer {
-		o.send(p, Packet{IsAnswer: true, Pinged: packet.Pinged})
+	if p.hear(packet, o.now); packet.Urgent {
+		o.send(p, Packet{})
 	}
 }
 
@@ -222,7 +222,7 @@ func (o *Observer) plan() {
 func (o *Observer) ping() {
 	o.pingAt = o.now.Add(PingPeriod)
 	for _, p := range o.paths {
-		if o.send(p, Packet{Pinged: o.now}); p.mustProbe(o.now) {
+		if o.send(p, Packet{Urgent: p.isOverdue(o.now)}); p.mustProbe(o.now) {
 			o.actions = append(o.actions, Probe{p.Kubelet})
 		}
 	}
@@ -232,7 +232,7 @@ func (o *Observer) send(to *path, packet Packet) {
 	if to.sealer != nil {
 		o.sequence++
 		packet.From, packet.Sequence, packet.Lapses = o.id, o.sequence, to.lapses
-		packet.Stored, packet.Latest = o.stored, o.latest
+		packet.Sent, packet.Echo, packet.Stored, packet.Latest = o.now, to.last.Sent, o.stored, o.latest
 		packet.Seal = packet.sealWith(to.sealer)
 		o.actions = append(o.actions, Send{to.Witness, packet})
 	}

@@ -20,14 +20,16 @@ func IDOf(node string) NodeID {
 	return NodeID(binary.BigEndian.Uint64(sum[:]))
 }
 
-// Packet is a ping or its answer.
+// Packet is a ping. It also answers the last one that came the other way.
 type Packet struct {
-	IsAnswer bool
-	From     NodeID
+	// Urgent asks for an answer at once, and not only with the receiver's next ping.
+	Urgent bool
+	From   NodeID
 	// Sequence rises with each packet that a witness sends, so that none can be replayed.
 	Sequence uint64
-	// Pinged is when the ping was sent, on its sender's clock. The answer repeats it.
-	Pinged clock.Instant
+	// Sent is on the sender's clock. Echo is on the receiver's: it repeats Sent of the newest packet that the sender has
+	// had from there, and is zero if there was none.
+	Sent, Echo clock.Instant
 	// Stored is the mark of the sender's last write that was acknowledged, and Latest that of the last which it began.
 	Stored, Latest Mark
 	// Lapses counts how often the sender has found the receiver silent.
@@ -37,10 +39,10 @@ type Packet struct {
 
 const (
 	// magic starts every packet. Its last byte is the version of the format.
-	magic = "TNP1"
+	magic = "TNP2"
 	// PacketSize is the size of every packet.
 	PacketSize = sealedSize + len(Packet{}.Seal)
-	sealedSize = len(magic) + 1 + 3*8 + 3*4
+	sealedSize = len(magic) + 1 + 4*8 + 3*4
 )
 
 // ErrNoPacket is the error for bytes that no witness of this release has sent.
@@ -53,10 +55,11 @@ func (p Packet) Bytes() []byte {
 
 // appendSealed appends the part of the packet that its Seal covers.
 func (p Packet) appendSealed(data []byte) []byte {
-	if data = append(data, magic+"\x00"...); p.IsAnswer {
+	if data = append(data, magic+"\x00"...); p.Urgent {
 		data[len(data)-1] = 1
 	}
-	for _, number := range [...]uint64{uint64(p.From), p.Sequence, uint64(p.Pinged)} { //nolint:gosec // No bit is lost.
+	//nolint:gosec // No bit is lost.
+	for _, number := range [...]uint64{uint64(p.From), p.Sequence, uint64(p.Sent), uint64(p.Echo)} {
 		data = binary.BigEndian.AppendUint64(data, number)
 	}
 	for _, number := range [...]uint32{uint32(p.Stored), uint32(p.Latest), p.Lapses} {
@@ -73,13 +76,14 @@ func ParsePacket(data []byte) (Packet, error) {
 	// binary.Decode would be shorter, but its reflection costs as much as checking the seal.
 	order, numbers := binary.BigEndian, data[len(magic)+1:]
 	return Packet{
-		IsAnswer: data[len(magic)] == 1,
+		Urgent:   data[len(magic)] == 1,
 		From:     NodeID(order.Uint64(numbers)),
 		Sequence: order.Uint64(numbers[8:]),
-		Pinged:   clock.Instant(order.Uint64(numbers[16:])), //nolint:gosec // No bit is lost.
-		Stored:   Mark(order.Uint32(numbers[24:])),
-		Latest:   Mark(order.Uint32(numbers[28:])),
-		Lapses:   order.Uint32(numbers[32:]),
+		Sent:     clock.Instant(order.Uint64(numbers[16:])), //nolint:gosec // No bit is lost.
+		Echo:     clock.Instant(order.Uint64(numbers[24:])), //nolint:gosec // No bit is lost.
+		Stored:   Mark(order.Uint32(numbers[32:])),
+		Latest:   Mark(order.Uint32(numbers[36:])),
+		Lapses:   order.Uint32(numbers[40:]),
 		Seal:     Seal(data[sealedSize:]),
 	}, nil
 }

@@ -10,6 +10,8 @@ import (
 const (
 	// PingPeriod is the time between two pings of a peer.
 	PingPeriod = 200 * time.Millisecond
+	// pingJitter is how late a ping may be without seeming lost.
+	pingJitter = PingPeriod / 4
 	// After probeAfter without a packet from a peer, each ping comes with a probe of its kubelet's port. After silentAfter
 	// with no answer to either, the peer is Silent.
 	probeAfter  = 2 * PingPeriod
@@ -62,12 +64,15 @@ func (p *path) hear(packet Packet, now clock.Instant) {
 		p.probeAt = min(p.probeAt, now)
 	}
 	p.witnessProved, p.last, p.quietSince, p.lapsed, p.probes = true, packet, now, false, 0
-	if packet.IsAnswer {
-		p.answeredAt = max(p.answeredAt, packet.Pinged)
-	}
-	if p.answeredAt >= p.outlivedAt {
+	if p.answeredAt = max(p.answeredAt, packet.Echo); p.answeredAt >= p.outlivedAt {
 		p.outlivedAt = 0
 	}
+}
+
+// isOverdue reports whether a packet seems to have been lost in either direction. On a good path, a ping comes in each
+// period, and answers one that is less than a period older. Asking for more only after a loss halves the packets at rest.
+func (p *path) isOverdue(now clock.Instant) bool {
+	return now.Sub(p.quietSince) > PingPeriod+pingJitter || now.Sub(p.answeredAt) > 2*PingPeriod+pingJitter
 }
 
 func (p *path) outlived() bool { return p.outlivedAt != 0 }

@@ -35,7 +35,7 @@ type Witness struct {
 	Clock time.Time
 	// Lease is replaced with each write, and never changed. It is nil if there is none.
 	Lease *coordinationv1.Lease
-	// AnsweredBy has the last time that each peer answered one of its pings.
+	// AnsweredBy has the time of its newest ping that each peer has answered.
 	AnsweredBy map[string]clock.Instant
 
 	observer   *peers.Observer
@@ -96,8 +96,8 @@ func (m *Mesh) deliver(w *Witness, event peers.Event, now clock.Instant) {
 		switch action := action.(type) {
 		case peers.Send:
 			if to := m.reach(w, action.To); to != nil {
-				if action.Packet.IsAnswer {
-					to.AnsweredBy[w.Node] = now
+				if echo := action.Packet.Echo; echo > to.AnsweredBy[w.Node] {
+					to.AnsweredBy[w.Node] = echo
 				}
 				m.tell(to, peers.Received{Packet: action.Packet})
 			}

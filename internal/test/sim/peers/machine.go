@@ -38,7 +38,7 @@ type machine struct {
 	lost  time.Duration
 	// writeCount orders the writes, as the Lease's compare-and-swap does.
 	writeCount int
-	// answers counts the pings that it has answered, and overheard has some of those, for a forger to use.
+	// answers counts the pings that it has answered at once, and overheard has some of those, for a forger to use.
 	answers   int
 	overheard []overheard
 
@@ -113,10 +113,28 @@ func (m *machine) drain() {
 	for m.observer != nil && len(m.inbox) > 0 && m.isUp() && m.Now >= m.pausedUntil {
 		event := m.inbox[0]
 		m.inbox = m.inbox[1:]
-		for _, action := range m.observer.Step(m.tamperWithEvent(event), m.tamperWithClock()) {
+		actions := m.observer.Step(m.tamperWithEvent(event), m.tamperWithClock())
+		if received, is := event.(peers.Received); is {
+			m.noteArrival(received.Packet, actions)
+		}
+		for _, action := range actions {
 			m.perform(action)
 		}
 		m.scheduleTick()
+	}
+}
+
+// noteArrival keeps the newest packet from each machine, and counts the packet if the witness answers it at once.
+func (m *machine) noteArrival(packet peers.Packet, actions []peers.Action) {
+	from := m.byID[packet.From]
+	if packet.Sent > m.newest[from].sent {
+		m.newest[from] = arrival{packet.Sent, m.Now}
+	}
+	if len(actions) > 0 && packet.Urgent {
+		if send, is := actions[0].(peers.Send); is && send.To == from.witnessAddress() &&
+			send.Packet.Echo == packet.Sent {
+			m.answers++
+		}
 	}
 }
 
@@ -138,9 +156,8 @@ func (m *machine) perform(action peers.Action) {
 	switch action := m.tamperWithAction(action).(type) {
 	case peers.Send:
 		to := m.byAddress[action.To.Addr()]
-		if action.Packet.IsAnswer {
-			m.heard[to] = m.Now
-			m.answers++
+		if newest := m.newest[to]; action.Packet.Echo == newest.sent {
+			m.heard[to] = newest.at
 		}
 		m.carry(to, func() { to.receive(action.Packet) })
 	case peers.Probe:

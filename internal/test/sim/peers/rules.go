@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/peers"
 )
 
@@ -34,8 +35,16 @@ type truth struct {
 	// Until mutedUntil, its witness cannot write promptly.
 	mutedUntil time.Duration
 	stops      int
-	// heard has the time at which the witness last answered each machine's ping.
-	heard map[*machine]time.Duration
+	// newest has the newest packet that the witness was given from each machine. heard has the time at which it was given
+	// the newest one that it has answered, and so has accepted.
+	newest map[*machine]arrival
+	heard  map[*machine]time.Duration
+}
+
+// arrival is a packet's time of sending, on its sender's clock, and when a witness was given it.
+type arrival struct {
+	sent clock.Instant
+	at   time.Duration
 }
 
 func (m *machine) mute(until time.Duration) { m.mutedUntil = max(m.mutedUntil, until) }

@@ -58,7 +58,8 @@ func newWorld(h *sim.History, nodes, racks int, slow bool) *world {
 			deafUntil: map[*machine]time.Duration{},
 			address:   netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}),
 		}
-		w.byID[peers.IDOf(m.name)], m.heard = m, map[*machine]time.Duration{}
+		w.byID[peers.IDOf(m.name)] = m
+		m.newest, m.heard = map[*machine]arrival{}, map[*machine]time.Duration{}
 		w.machines, w.byName[m.name], w.byAddress[m.address] = append(w.machines, m), m, m
 		h.After(h.Between(0, peers.PingPeriod), m.startWitness)
 	}
