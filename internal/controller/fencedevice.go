@@ -69,7 +69,7 @@ func (r deviceReconciler) reconcile(ctx context.Context, name string) (wait time
 		return wait, nil
 	}
 	stored.Spec.DeepCopyInto(&next.Spec)
-	return wait, r.writeStatus(ctx, next, stored.Status.Conditions, next.Status.Conditions)
+	return wait, r.writeStatus(ctx, r.devices, next, stored.Status.Conditions, next.Status.Conditions)
 }
 
 func problemsIn(status v1alpha1.FenceDeviceStatus) map[string]string {
