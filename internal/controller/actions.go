@@ -46,7 +46,7 @@ func (r *fenceReconciler) perform(
 		case fence.Abort:
 			m.attempt.abort(action)
 		case fence.Mark:
-			r.mark(ctx, node, action.Marks, &m.mark)
+			m.marked = r.mark(ctx, node, action.Marks, &m.mark)
 			next.add(afterWrite)
 		case fence.MarkLease:
 			r.tryWrite(ctx, firstMarkTimeout, &m.markLease, func(ctx context.Context) error {

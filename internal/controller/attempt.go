@@ -76,7 +76,7 @@ func (s attemptShell) Look(ctx context.Context) (facts attempt.Facts, err error)
 		return facts, err
 	}
 	// The heartbeats are read last, so that a slow request for anything else cannot hide a renewal.
-	read, err := s.readFresh(ctx, s.node.Name, nil)
+	read, err := s.readFresh(ctx, s.node.Name, readOptions{})
 	if err != nil {
 		return facts, err
 	}

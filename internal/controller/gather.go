@@ -34,11 +34,20 @@ func (t *term) getIfExists(ctx context.Context, namespace, name string, object c
 	return client.IgnoreNotFound(t.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object))
 }
 
-// readFresh reads the Node and the pause, then its policies, and then its heartbeats. The heartbeats come last, so that
-// they are the newest of the facts. alongside, which may be nil, runs with the read of the policies.
-func (t *term) readFresh(
-	ctx context.Context, name string, alongside func(context.Context, *corev1.Node, []*v1alpha1.FencePolicy) error,
-) (*freshRead, error) {
+// readOptions are what a caller adds to a fresh read.
+type readOptions struct {
+	// written is the Node as the caller has just stored it, which the view may not have yet.
+	written *corev1.Node
+	// alongside runs with the read of the node's policies. If it runs twice, only the second result counts.
+	alongside func(context.Context, *corev1.Node, []*v1alpha1.FencePolicy) error
+}
+
+// readFresh reads the Node and the pause, the policies and whatever else depends on the Node, and then the heartbeats.
+// The heartbeats come last, so that they are the newest of the facts.
+//
+// What depends on the Node must not be older than it. That is read at once for the version that is already known, and
+// is read again if the Node turns out to have changed.
+func (t *term) readFresh(ctx context.Context, name string, options readOptions) (*freshRead, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var (
@@ -46,33 +55,56 @@ func (t *term) readFresh(
 		node  corev1.Node
 		reads errgroup.Group
 	)
+	expected := options.written
+	t.view.locked(func(clock.Instant) {
+		if member, known := t.view.tracker.Member(name); known && expected == nil {
+			expected = member.Node
+		}
+	})
 	reads.Go(func() error { return t.getIfExists(ctx, "", name, &node) })
 	reads.Go(func() error { return t.getIfExists(ctx, t.view.Election.Namespace, pause.ConfigMap, &read.pause) })
+	var dependentErr error
+	if expected != nil {
+		read.policies, dependentErr = t.readDependents(ctx, expected, options)
+	}
 	if err := reads.Wait(); err != nil || node.UID == "" {
 		return &read, err
 	}
+	if expected == nil || expected.UID != node.UID || expected.ResourceVersion != node.ResourceVersion {
+		read.policies, dependentErr = t.readDependents(ctx, &node, options)
+	}
+	if dependentErr != nil {
+		return nil, dependentErr
+	}
+	read.node = &node
+	return &read, t.readHeartbeats(ctx, name, &read)
+}
 
+func (t *term) readHeartbeats(ctx context.Context, node string, into *freshRead) error {
+	var reads errgroup.Group
+	reads.Go(func() error { return t.getIfExists(ctx, corev1.NamespaceNodeLease, node, &into.leases.Kubelet) })
+	reads.Go(func() error { return t.getIfExists(ctx, t.view.WitnessNamespace, node, &into.leases.Witness) })
+	var hasFeeder bool
+	t.view.locked(func(clock.Instant) { hasFeeder = t.view.verdict(t.view.WatchdogNamespace, node).Lease != nil })
+	if hasFeeder {
+		into.feeder = &coordinationv1.Lease{}
+		reads.Go(func() error { return t.getIfExists(ctx, t.view.WatchdogNamespace, node, into.feeder) })
+	}
+	return reads.Wait()
+}
+
+// readDependents reads what depends on this version of the Node, and returns its policies.
+func (t *term) readDependents(
+	ctx context.Context, node *corev1.Node, options readOptions,
+) ([]*v1alpha1.FencePolicy, error) {
 	var known []*v1alpha1.FencePolicy
-	t.view.locked(func(clock.Instant) {
-		if known = t.view.tracker.Selecting(&node); t.view.verdict(t.view.WatchdogNamespace, name).Lease != nil {
-			read.feeder = &coordinationv1.Lease{}
-		}
-	})
-	if read.node = &node; alongside != nil {
-		reads.Go(func() error { return alongside(ctx, &node, known) })
+	t.view.locked(func(clock.Instant) { known = t.view.tracker.Selecting(node) })
+	var alongside errgroup.Group
+	if options.alongside != nil {
+		alongside.Go(func() error { return options.alongside(ctx, node, known) })
 	}
-	var err error
-	read.policies, err = t.rereadPolicies(ctx, &node, known)
-	if err := errors.Join(err, reads.Wait()); err != nil {
-		return nil, err
-	}
-
-	reads.Go(func() error { return t.getIfExists(ctx, corev1.NamespaceNodeLease, name, &read.leases.Kubelet) })
-	reads.Go(func() error { return t.getIfExists(ctx, t.view.WitnessNamespace, name, &read.leases.Witness) })
-	if read.feeder != nil {
-		reads.Go(func() error { return t.getIfExists(ctx, t.view.WatchdogNamespace, name, read.feeder) })
-	}
-	return &read, reads.Wait()
+	policies, err := t.rereadPolicies(ctx, node, known)
+	return policies, errors.Join(err, alongside.Wait())
 }
 
 // rereadPolicies returns those of the known policies that still exist and still select the node.

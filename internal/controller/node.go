@@ -83,7 +83,7 @@ func (r *nodeReconciler) reconcile(ctx context.Context, name string) (time.Durat
 		if err != nil {
 			return 0, err
 		}
-		if read, err = r.readFresh(ctx, name, nil); err != nil {
+		if read, err = r.readFresh(ctx, name, readOptions{}); err != nil {
 			return 0, err
 		}
 	}

@@ -39,6 +39,8 @@ type memo struct {
 	attempt                                 *runningAttempt
 	workload                                rememberedWorkload
 	mark, markLease, deletePods, deleteNode writeResult
+	// marked is the Node as a write of its marks has returned it, until the next fresh read.
+	marked *corev1.Node
 	// doubtful counts the attempts whose command may yet take effect, and doubtfulSince is when that count was first seen.
 	doubtful      int
 	doubtfulSince clock.Instant
@@ -132,11 +134,13 @@ func (r *fenceReconciler) step(ctx context.Context, record *v1alpha1.NodeFence, 
 	var read *freshRead
 	if fresh {
 		var err error
-		read, err = r.readFresh(ctx, record.Spec.NodeName,
-			func(ctx context.Context, node *corev1.Node, policies []*v1alpha1.FencePolicy) error {
+		read, err = r.readFresh(ctx, record.Spec.NodeName, readOptions{
+			written: m.marked,
+			alongside: func(ctx context.Context, node *corev1.Node, policies []*v1alpha1.FencePolicy) error {
 				return r.readWorkload(ctx, record, node, policies, &m.workload)
-			})
-		if err != nil {
+			},
+		})
+		if m.marked = nil; err != nil {
 			return sequel{}, err
 		}
 	}

@@ -66,7 +66,10 @@ func (t *term) tryWrite(
 	t.view.locked(func(now clock.Instant) { result.ended = now })
 }
 
-func (t *term) mark(ctx context.Context, node *corev1.Node, marks fence.Marks, result *writeResult) {
+// mark returns the Node with its marks as it was stored, or nil.
+func (t *term) mark(
+	ctx context.Context, node *corev1.Node, marks fence.Marks, result *writeResult,
+) (written *corev1.Node) {
 	timeout := firstMarkTimeout
 	if result.failures > 0 {
 		timeout = laterMarkTimeout
@@ -87,8 +90,10 @@ func (t *term) mark(ctx context.Context, node *corev1.Node, marks fence.Marks, r
 		if fence.MarksOf(stored) != marks {
 			return errChangeUndone
 		}
+		written = stored
 		return nil
 	})
+	return written
 }
 
 // writeRecord makes a write that leaves its answer in the record, and puts that in the view without waiting for the watch.
