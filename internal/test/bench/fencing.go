@@ -30,8 +30,7 @@ var withNodes = lab.Options{ControllerManager: true, Scheduler: true}
 
 // death is a way for a node to die, with what stands ready for it.
 type death struct {
-	work   string
-	trials int
+	work string
 	// ipmiAgent is empty for Redfish.
 	ipmiAgent                            string
 	noWitness, noPeers, powerLoss, stock bool
@@ -132,15 +131,20 @@ func taintWhenNotReady(ctx context.Context, r *installation.Installation, name s
 }
 
 func (s *session) fence(ctx context.Context) error {
-	stock := death{trials: 10, stock: true, noWitness: true}
-	deaths := []death{
-		{work: "hangs, with a witness and Redfish", trials: 6},
-		{work: "hangs, with a witness and `ipmi`", trials: 6, ipmiAgent: "ipmi"},
-		{work: "hangs, with a witness and `fence_ipmilan`", trials: 6, ipmiAgent: "fence_ipmilan"},
-		{work: "hangs, with a witness that has no peers", trials: 6, noPeers: true},
-		{work: "hangs, without a witness", trials: 3, noWitness: true},
-		{work: "loses power, without a witness", trials: 3, noWitness: true, powerLoss: true},
-	}
+	var (
+		stock     = death{stock: true, noWitness: true}
+		redfish   = death{work: "hangs, with a witness and Redfish"}
+		ipmi      = death{work: "hangs, with a witness and `ipmi`", ipmiAgent: "ipmi"}
+		ipmilan   = death{work: "hangs, with a witness and `fence_ipmilan`", ipmiAgent: "fence_ipmilan"}
+		noPeers   = death{work: "hangs, with a witness that has no peers", noPeers: true}
+		noWitness = death{work: "hangs, without a witness", noWitness: true}
+		powerLoss = death{work: "loses power, without a witness", noWitness: true, powerLoss: true}
+	)
+	// The last three kinds are compared with each other, so they take turns and meet the same load on the host.
+	order := slices.Concat(
+		slices.Repeat([]death{stock}, 10), slices.Repeat([]death{noWitness, powerLoss}, 3),
+		slices.Repeat([]death{ipmilan}, 6), slices.Repeat([]death{redfish, ipmi, noPeers}, 6),
+	)
 	r, err := s.startRig(ctx)
 	if err != nil {
 		return err
@@ -150,13 +154,10 @@ func (s *session) fence(ctx context.Context) error {
 	var casualties []*casualty
 	var preparing, dying errgroup.Group
 	preparing.SetLimit(6)
-	for _, d := range append([]death{stock}, deaths...) {
-		for range d.trials {
-			c := &casualty{death: d}
-			casualties = append(casualties, c)
-			name := fmt.Sprint("pool", len(casualties))
-			preparing.Go(func() error { return c.prepare(ctx, r, name, poolSize) })
-		}
+	for i, d := range order {
+		c := &casualty{death: d}
+		casualties = append(casualties, c)
+		preparing.Go(func() error { return c.prepare(ctx, r, fmt.Sprint("pool", i+1), poolSize) })
 	}
 	if err := preparing.Wait(); err != nil {
 		return err
@@ -179,7 +180,7 @@ func (s *session) fence(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, d := range deaths {
+	for _, d := range []death{redfish, ipmi, ipmilan, noPeers, noWitness, powerLoss} {
 		faster := ratio(times[stock].Median(), times[d].Median())
 		result := row{
 			work:     "A node " + d.work,
@@ -193,14 +194,14 @@ func (s *session) fence(ctx context.Context) error {
 		}
 		s.report(result)
 	}
-	s.comparePeers(casualties, deaths[0], deaths[3])
-	if err := s.compareAgents(ctx, casualties, deaths[0], deaths[1]); err != nil {
+	s.comparePeers(casualties, redfish, noPeers)
+	if err := s.compareAgents(ctx, casualties, redfish, ipmi); err != nil {
 		return err
 	}
 	if err := s.fullNode(ctx, r); err != nil {
 		return err
 	}
-	return s.frozenConnections(ctx, r, times[deaths[0]])
+	return s.frozenConnections(ctx, r, times[redfish])
 }
 
 // comparePeers leaves out the wait for the heartbeats to be overdue, which depends on when they were last sent.
