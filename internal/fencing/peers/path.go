@@ -69,10 +69,11 @@ func (p *path) hear(packet Packet, now clock.Instant) {
 	}
 }
 
-// isOverdue reports whether a packet seems to have been lost in either direction. On a good path, a ping comes in each
-// period, and answers one that is less than a period older. Asking for more only after a loss halves the packets at rest.
+// isOverdue reports whether the peer should answer at once, and not only with its next ping. On a good path, a ping
+// arrives in every period, and each ping of this witness is answered within two. Not asking there halves the packets.
 func (p *path) isOverdue(now clock.Instant) bool {
-	return now.Sub(p.quietSince) > PingPeriod+pingJitter || now.Sub(p.answeredAt) > 2*PingPeriod+pingJitter
+	return p.outlived() ||
+		now.Sub(p.quietSince) > PingPeriod+pingJitter || now.Sub(p.answeredAt) > 2*PingPeriod+pingJitter
 }
 
 func (p *path) outlived() bool { return p.outlivedAt != 0 }

@@ -35,7 +35,8 @@ type Witness struct {
 	Clock time.Time
 	// Lease is replaced with each write, and never changed. It is nil if there is none.
 	Lease *coordinationv1.Lease
-	// AnsweredBy has the time of its newest ping that each peer has answered.
+	// AnsweredBy has the last time that each peer answered a ping at once. With steps of LongestStep, every ping asks
+	// for that.
 	AnsweredBy map[string]clock.Instant
 
 	observer   *peers.Observer
@@ -96,8 +97,8 @@ func (m *Mesh) deliver(w *Witness, event peers.Event, now clock.Instant) {
 		switch action := action.(type) {
 		case peers.Send:
 			if to := m.reach(w, action.To); to != nil {
-				if echo := action.Packet.Echo; echo > to.AnsweredBy[w.Node] {
-					to.AnsweredBy[w.Node] = echo
+				if action.Packet.Echo == now {
+					to.AnsweredBy[w.Node] = now
 				}
 				m.tell(to, peers.Received{Packet: action.Packet})
 			}
