@@ -84,7 +84,10 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 	if equality.Semantic.DeepEqual(next.Status, stored.Status) {
 		return wait, nil
 	}
-	return wait, r.writeStatus(ctx, r.policies, next, stored.Status.Conditions, next.Status.Conditions)
+	if left := r.restLeft(stored); left > 0 {
+		return soonest(wait, left), nil
+	}
+	return wait, r.writeStatus(ctx, next, stored.Status.Conditions, next.Status.Conditions)
 }
 
 // coverageOf needs the view's lock.

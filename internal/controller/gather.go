@@ -45,8 +45,8 @@ type readOptions struct {
 // readFresh reads the Node and the pause, the policies and whatever else depends on the Node, and then the heartbeats.
 // The heartbeats come last, so that they are the newest of the facts.
 //
-// What depends on the Node must not be older than it. That is read at once for the version that is already known, and
-// is read again if the Node turns out to have changed.
+// The policies and the pods must be read after the Node's last change. To save a round trip, they are read beside the
+// Node, on the guess that the version which is already known is the current one. If it is not, they are read again.
 func (t *term) readFresh(ctx context.Context, name string, options readOptions) (*freshRead, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -12,30 +12,31 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 )
 
-// After each write, a status rests for restFactor times as long as the write took, up to longestRest. A status of
+// Once it is stored, a status rests for restFactor times as long as the write took, up to longestRest. A status of
 // hundreds of nodes is costly for the API server, and changes most often when that is already struggling.
 const restFactor, longestRest = 4, 5 * time.Second
 
-// writeStatus stores the status of a device or a policy, and sends an event for each condition that has turned bad. It
-// does nothing while that status rests. The end of each rest wakes the object in its queue.
-func (t *term) writeStatus(
-	ctx context.Context, q *queue, object client.Object, before, after []metav1.Condition,
-) error {
-	name, uid := object.GetName(), object.GetUID()
-	if _, rests := t.resting.LoadOrStore(uid, true); rests {
-		return nil
+// restLeft returns how much longer the status of a device or a policy rests, or zero.
+func (t *term) restLeft(object client.Object) time.Duration {
+	if until, rests := t.restsUntil.Load(object.GetUID()); rests {
+		return max(time.Until(until.(time.Time)), 0)
 	}
+	return 0
+}
+
+// writeStatus stores the object's status, and sends an event for each condition that has turned bad.
+func (t *term) writeStatus(ctx context.Context, object client.Object, before, after []metav1.Condition) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	began := time.Now()
-	err := t.writer.Status().Update(ctx, object)
-	time.AfterFunc(min(restFactor*time.Since(began), longestRest), func() {
-		t.resting.Delete(uid)
-		q.wakeSoon(name)
-	})
-	if err != nil {
+	if err := t.writer.Status().Update(ctx, object); err != nil {
 		return client.IgnoreNotFound(err)
 	}
+	rest := min(restFactor*time.Since(began), longestRest)
+	uid, until := object.GetUID(), time.Now().Add(rest)
+	t.restsUntil.Store(uid, until)
+	time.AfterFunc(rest, func() { t.restsUntil.CompareAndDelete(uid, until) })
+
 	for _, condition := range after {
 		if was := meta.FindStatusCondition(before, condition.Type); was != nil && !isBad(*was) && isBad(condition) {
 			t.events.Eventf(

@@ -40,8 +40,8 @@ type term struct {
 	failures failureLog
 	// The first two queues hold names of nodes, and the next two hold names of their own kind.
 	nodes, fences, devices, policies, history, cells, orders *queue
-	// resting has the UIDs of the devices and policies whose status may not be written yet.
-	resting sync.Map
+	// restsUntil has, by UID, the time at which the rest of a device's or a policy's status ends.
+	restsUntil sync.Map
 
 	// began and valid are set before anything is queued.
 	began clock.Instant

@@ -14,7 +14,7 @@ import (
 	"github.com/tenure/tenure/internal/fencing/workload"
 )
 
-// readAheadTimeout is the longest that a record's admission waits for its workload.
+// readAheadTimeout is how long a record's admission waits for a read of its workload.
 const readAheadTimeout = time.Second
 
 // rememberedWorkload spares a fence that waits from listing its pods at every step. Pods are not watched, because those
