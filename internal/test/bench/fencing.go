@@ -252,7 +252,7 @@ func (s *session) frozenConnections(ctx context.Context, r *installation.Install
 			return err
 		}
 		leader.Network.FreezeOpen()
-		if err := c.die(ctx, r); err != nil {
+		if err := errors.Join(c.die(ctx, r), s.sayTimeline(ctx, &c)); err != nil {
 			return err
 		}
 		times = append(times, c.took)
