@@ -1,10 +1,12 @@
 package controller
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,4 +41,26 @@ func firstProblem(problems map[string]string) string {
 func setCondition(object client.Object, conditions *[]metav1.Condition, condition metav1.Condition) {
 	condition.ObservedGeneration = object.GetGeneration()
 	meta.SetStatusCondition(conditions, condition)
+}
+
+// isBad reports whether a device's or a policy's condition is one that a person should hear of.
+func isBad(condition metav1.Condition) bool {
+	return (condition.Status == metav1.ConditionTrue) == (condition.Type == v1alpha1.ConditionHeld)
+}
+
+// writeStatus stores the object's status, and sends an event for each condition that has turned bad.
+func (t *term) writeStatus(ctx context.Context, object client.Object, before, after []metav1.Condition) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := t.writer.Status().Update(ctx, object); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	for _, condition := range after {
+		if was := meta.FindStatusCondition(before, condition.Type); was != nil && !isBad(*was) && isBad(condition) {
+			t.events.Eventf(
+				object, nil, corev1.EventTypeWarning, condition.Reason, "Check", "%.*s", longestNote, condition.Message,
+			)
+		}
+	}
+	return nil
 }

@@ -68,22 +68,9 @@ func (r deviceReconciler) reconcile(ctx context.Context, name string) (wait time
 	if equality.Semantic.DeepEqual(next.Status, stored.Status) {
 		return wait, nil
 	}
-	if left := r.restLeft(stored); left > 0 && !withdrawsTrust(stored.Status, next.Status) {
-		return soonest(wait, left), nil
-	}
 	stored.Spec.DeepCopyInto(&next.Spec)
-	return wait, r.writeStatus(ctx, next, stored.Status.Conditions, next.Status.Conditions)
-}
-
-// withdrawsTrust reports whether an outlet is no longer trusted, or no longer verified. That must be stored without
-// delay, because the next leader goes by the stored status.
-func withdrawsTrust(stored, next v1alpha1.FenceDeviceStatus) bool {
-	for node, was := range stored.Nodes {
-		if is := next.Nodes[node]; was.Trusted && !is.Trusted || was.Verified != "" && is.Verified != was.Verified {
-			return true
-		}
-	}
-	return false
+	rest, err := r.writeUnlessResting(ctx, stored, next)
+	return soonest(wait, rest), err
 }
 
 func problemsIn(status v1alpha1.FenceDeviceStatus) map[string]string {

@@ -84,9 +84,6 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 	if equality.Semantic.DeepEqual(next.Status, stored.Status) {
 		return wait, nil
 	}
-	if left := r.restLeft(stored); left > 0 {
-		return soonest(wait, left), nil
-	}
 	return wait, r.writeStatus(ctx, next, stored.Status.Conditions, next.Status.Conditions)
 }
 

@@ -15,41 +15,42 @@ import (
 	"github.com/tenure/tenure/internal/test/expect"
 )
 
-func TestAStatusThatWasSlowToWriteRestsAndThenCatchesUp(t *testing.T) {
-	t.Parallel()
+func TestALargeStatusThatWasSlowToWriteRestsAndThenCatchesUp(t *testing.T) {
 	const slow = 300 * time.Millisecond
-	for kind, object := range map[string]client.Object{
-		"FenceDevice": &v1alpha1.FenceDevice{}, "FencePolicy": &v1alpha1.FencePolicy{},
-	} {
-		t.Run(kind, func(t *testing.T) {
-			b := protect(t, 1)
-			var mu sync.Mutex
-			var began []time.Time
-			b.intercept(func(_ context.Context, request string, _ client.Object) error {
-				if request == "status "+kind+" a" {
-					mu.Lock()
-					defer mu.Unlock()
-					began = append(began, time.Now())
-					time.Sleep(slow)
-				}
-				return nil
-			})
-			object.SetName("a")
-			damage := client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":null}}`))
-			for round := range 2 {
-				expect.Check(t, b.store.Status().Patch(t.Context(), object, damage))
-				b.view.apply(object.DeepCopyObject(), false)
-				damaged := object.GetResourceVersion()
-				b.until(fmt.Sprint("the status is written again in round ", round), func() bool {
-					expect.Check(t, b.store.Get(t.Context(), client.ObjectKey{Name: "a"}, object))
-					return object.GetResourceVersion() != damaged
-				})
+	b := protect(t, 1, func(d *v1alpha1.FenceDevice, _ *v1alpha1.FencePolicy) {
+		for i := range largeDevice - 1 {
+			d.Spec.Nodes[fmt.Sprint("absent", i)] = v1alpha1.Settings{
+				Parameters: map[string]v1alpha1.Parameter{"ip": v1alpha1.Parameter(fmt.Sprint("127.0.1.", i+1))},
 			}
+		}
+	})
+	var mu sync.Mutex
+	var began []time.Time
+	b.intercept(func(_ context.Context, request string, _ client.Object) error {
+		if request == "status FenceDevice a" {
 			mu.Lock()
 			defer mu.Unlock()
-			expect.Equal(t, "the second write has waited", began[1].Sub(began[0]) >= slow+4*slow, true)
+			began = append(began, time.Now())
+			time.Sleep(slow)
+		}
+		return nil
+	})
+	d := &v1alpha1.FenceDevice{}
+	d.Name = "a"
+	damage := client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":null}}`))
+	for range 2 {
+		expect.Check(t, b.store.Status().Patch(t.Context(), d, damage))
+		b.view.apply(d.DeepCopy(), false)
+		damaged := d.ResourceVersion
+		b.until("the status is written again", func() bool {
+			expect.Check(t, b.store.Get(t.Context(), client.ObjectKey{Name: "a"}, d))
+			return d.ResourceVersion != damaged
 		})
 	}
+	mu.Lock()
+	defer mu.Unlock()
+	last := len(began) - 1
+	expect.Equal(t, "the last write has waited", began[last].Sub(began[last-1]) >= slow+4*slow, true)
 }
 
 func TestTheLossOfTrustInAnOutletIsStoredDuringARest(t *testing.T) {
