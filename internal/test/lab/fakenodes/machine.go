@@ -192,8 +192,7 @@ func (m *Machine) change(apply func(), bootTime time.Duration) {
 	case !powered && m.powered:
 		m.powered = false
 		m.powerCuts++
-		m.replug()
-		m.halt()
+		m.haltWhole()
 	}
 }
 

@@ -3,6 +3,7 @@ package fakenodes
 import (
 	"context"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/tenure/tenure/internal/clock"
@@ -46,8 +47,16 @@ func (m *Machine) Freeze() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.frozen = true
+	m.haltWhole()
+}
+
+// haltWhole stops the machine's programs and its kernel together. Either can be slow on a busy host, and a witness that
+// outlived its network would report that, as no dead machine can. The mutex must be held.
+func (m *Machine) haltWhole() {
+	var halting sync.WaitGroup
+	halting.Go(m.halt)
 	m.replug()
-	m.halt()
+	halting.Wait()
 }
 
 // Unplug disconnects the machine from the API server and from its peers, or connects it again. Its pods go on writing.

@@ -49,6 +49,9 @@ type Host struct {
 	Witness, Kubelet netip.AddrPort
 
 	link link
+	// neighbours has the LAN's hosts by IP address, if its faults take time to come into force. Without it, a host that
+	// is being unplugged would stop sending and still answer probes, which is how a hang looks.
+	neighbours *sync.Map
 	// running is locked while the host's witness is paused.
 	running   sync.RWMutex
 	unplugged atomic.Bool
@@ -90,11 +93,19 @@ func (h *Host) ListenUDP(address netip.AddrPort) (witness.Socket, error) {
 
 // DialTCP implements [witness.Network].
 func (h *Host) DialTCP(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
-	if h.unplugged.Load() {
+	if h.unplugged.Load() || h.findsUnplugged(address.Addr()) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
 	return h.link.dial(ctx, address)
+}
+
+func (h *Host) findsUnplugged(ip netip.Addr) bool {
+	if h.neighbours == nil {
+		return false
+	}
+	neighbour, known := h.neighbours.Load(ip)
+	return known && neighbour.(*Host).unplugged.Load()
 }
 
 type socket struct {

@@ -45,6 +45,7 @@ type Bridge struct {
 	namespace
 	mu    sync.Mutex
 	hosts []namespace
+	byIP  sync.Map
 }
 
 // Add implements [LAN].
@@ -65,9 +66,12 @@ func (b *Bridge) Add(ctx context.Context) (*Host, error) {
 		return nil, err
 	}
 	// Nothing listens on the kubelet's port, so the kernel refuses each probe, which is an answer too.
-	return &Host{
+	added := &Host{
 		Witness: netip.AddrPortFrom(ip, witness.DefaultPort), Kubelet: netip.AddrPortFrom(ip, kubeletPort), link: host,
-	}, host.ip(ctx, fmt.Sprintf("address add %v/24 dev eth0\nlink set eth0 up", ip))
+		neighbours: &b.byIP,
+	}
+	b.byIP.Store(ip, added)
+	return added, host.ip(ctx, fmt.Sprintf("address add %v/24 dev eth0\nlink set eth0 up", ip))
 }
 
 // Close ends every host.
