@@ -95,3 +95,15 @@ func TestARepeatedOrderToRefuseKeepsTheTimeOfTheLastGrant(t *testing.T) {
 	want := []watchdog.Refusal{{Identity: stranger, SinceGrant: time.Minute}}
 	expect.Equal(t, "refusals", a.lease.Report.Refusing, want)
 }
+
+func TestAnOrderThatIsRepeatedOftenPushesOutNoOtherRefusal(t *testing.T) {
+	const moreThanAreRemembered = 200
+	a, b := armed(t)
+	a.lease.Orders.Refuse = []watchdog.Identity{{Node: "b", Key: b.lease.Report.Key}}
+	a.wait(0)
+	a.lease.Orders.Refuse = []watchdog.Identity{{Node: "stranger"}}
+	for range moreThanAreRemembered {
+		a.wait(0)
+	}
+	expect.Equal(t, "granted to the marked peer", b.isGranted(), false)
+}
