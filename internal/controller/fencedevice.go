@@ -32,6 +32,7 @@ func (r deviceReconciler) reconcile(ctx context.Context, name string) (wait time
 
 	var stored *v1alpha1.FenceDevice
 	var status v1alpha1.FenceDeviceStatus
+	var memory *deviceMemory
 	var problem error
 	r.view.locked(func(now clock.Instant) {
 		for _, policy := range r.view.tracker.PoliciesUsing(name) {
@@ -44,7 +45,7 @@ func (r deviceReconciler) reconcile(ctx context.Context, name string) (wait time
 		if d == nil || r.outlets.outdated[name] != nil {
 			return
 		}
-		stored, problem = r.view.devices[name], d.problem
+		stored, memory, problem = r.view.devices[name], d.deviceMemory, d.problem
 		if status = r.inspect(stored, d); d.checking {
 			wait = checkRecheck
 		}
@@ -69,7 +70,7 @@ func (r deviceReconciler) reconcile(ctx context.Context, name string) (wait time
 		return wait, nil
 	}
 	stored.Spec.DeepCopyInto(&next.Spec)
-	rest, err := r.writeUnlessResting(ctx, stored, next)
+	rest, err := r.writeUnlessResting(ctx, memory, stored, next)
 	return soonest(wait, rest), err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,8 @@ type deviceMemory struct {
 	checkAsked clock.Instant
 	// checking says that the status does not yet answer that request.
 	checking bool
+	// restsUntil is when the status may be written again. Only the device's reconciler uses it, so it needs no lock.
+	restsUntil time.Time
 	// slots limits how many of this device's reads run at once, and pace how fast its silent nodes are read.
 	slots readLimits
 	pace  *rate.Limiter

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/api/v1alpha1"
+	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/fence"
 	"github.com/tenure/tenure/internal/test/expect"
 )
@@ -58,7 +59,12 @@ func TestTheLossOfTrustInAnOutletIsStoredDuringARest(t *testing.T) {
 	d := &v1alpha1.FenceDevice{}
 	expect.Check(t, b.store.Get(t.Context(), client.ObjectKey{Name: "a"}, d))
 	expect.Equal(t, "trusted at first", d.Status.Nodes["a1"].Trusted, true)
-	b.view.term.restsUntil.Store(d.UID, time.Now().Add(time.Hour))
+	b.view.locked(func(clock.Instant) {
+		// The memory is replaced, since a reconciler that is still running may be using the old one.
+		resolved := b.view.term.outlets.devices["a"]
+		resting := &deviceMemory{check: resolved.check, slots: resolved.slots, pace: resolved.pace}
+		resting.restsUntil, resolved.deviceMemory = time.Now().Add(time.Hour), resting
+	})
 
 	// The outlet reads off while its node goes on beating.
 	b.machines["a1"].SetPower(false)

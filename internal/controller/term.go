@@ -40,8 +40,6 @@ type term struct {
 	failures failureLog
 	// The first two queues hold names of nodes, and the next two hold names of their own kind.
 	nodes, fences, devices, policies, history, cells, orders *queue
-	// restsUntil has, by UID, the time at which the rest of a device's status ends.
-	restsUntil sync.Map
 
 	// began and valid are set before anything is queued.
 	began clock.Instant
