@@ -1089,6 +1089,13 @@ spec:
                 items:
                   type: string
                 type: array
+              observedChecks:
+                additionalProperties:
+                  type: string
+                description: |-
+                  ObservedChecks gives, for each of the policy's devices, the observedCheck that the device had when this status was
+                  worked out. By that, `tenure fence check` knows that the status reflects the readings that it asked for.
+                type: object
               observedGeneration:
                 description: ObservedGeneration is the generation of the spec that
                   this status describes.

@@ -265,6 +265,9 @@ type Attempts struct {
 type FencePolicyStatus struct {
 	// ObservedGeneration is the generation of the spec that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// ObservedChecks gives, for each of the policy's devices, the observedCheck that the device had when this status was
+	// worked out. By that, `tenure fence check` knows that the status reflects the readings that it asked for.
+	ObservedChecks map[string]string `json:"observedChecks,omitempty"`
 	// Conditions has the condition Ready, which is true if every selected node is protected, and the condition Held,
 	// which is true while a pause or too many suspects hold fencing.
 	// +listType=map

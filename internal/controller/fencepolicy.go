@@ -47,6 +47,7 @@ func (c *coverage) addPeers(node string, state tracker.PeerState) {
 func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time.Duration, _ error) {
 	var stored *v1alpha1.FencePolicy
 	var c coverage
+	checks := map[string]string{}
 	r.view.locked(func(clock.Instant) {
 		if stored = r.view.policies[name]; stored == nil {
 			r.metrics.forgetPolicy(name)
@@ -58,6 +59,11 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 			return
 		}
 		c, wait = r.coverageOf(name), pause.NextEnd(r.view.pause, r.view.wallClock())
+		for _, name := range fence.Devices(stored.Spec) {
+			if device := r.view.devices[name]; device != nil {
+				checks[name] = device.Status.ObservedCheck
+			}
+		}
 		if r.view.term == r.term {
 			r.metrics.countCoverage(stored, c)
 		}
@@ -69,7 +75,7 @@ func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time
 	next.Status = v1alpha1.FencePolicyStatus{
 		ObservedGeneration: stored.Generation, Conditions: next.Status.Conditions, ProtectedNodes: c.protected,
 		WithoutWitness: c.withoutWitness, Unprotected: map[string]string{}, Warnings: r.warnings(stored, c),
-		WithoutPeers: c.withoutPeers, Lost: c.lost, CutOff: c.cutOff,
+		WithoutPeers: c.withoutPeers, Lost: c.lost, CutOff: c.cutOff, ObservedChecks: checks,
 	}
 	for range c.protected {
 		next.Status.Selected, next.Status.Protected = next.Status.Selected+1, next.Status.Protected+1

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenure/tenure/api/v1alpha1"
-	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/fence"
 	"github.com/tenure/tenure/internal/kube"
 )
@@ -82,25 +81,13 @@ func Check(ctx context.Context, clients *kube.Clients, names []string) (Checkup,
 	}
 
 	checkup := Checkup{Outlets: []CheckedOutlet{}, Policies: []CheckedPolicy{}}
-	for _, d := range asked {
-		// If someone has asked for another check since, the answer to that check is just as good.
-		for name := d.Name; d.Status.ObservedCheck == "" || d.Status.ObservedCheck != d.Annotations[fence.CheckAnnotation] || d.Status.ObservedGeneration != d.Generation; {
-			if clock.Sleep(ctx, pollPeriod) != nil {
-				return Checkup{}, fmt.Errorf(
-					"stopped waiting for the controller to read the device %s: give a longer --timeout, or look at the controller's log",
-					name,
-				)
-			}
-			d = v1alpha1.FenceDevice{}
-			if err := clients.Tenure.Get(ctx, client.ObjectKey{Name: name}, &d); err != nil && ctx.Err() == nil {
-				return Checkup{}, explain(err, "get", "fencedevices")
-			}
+	for i := range asked {
+		if err := awaitReadings(ctx, clients, &asked[i]); err != nil {
+			return Checkup{}, err
 		}
-		checkup.addDevice(&d)
+		checkup.addDevice(&asked[i])
 	}
-	// The controller updates the statuses of the policies just after those of the devices.
-	_ = clock.Sleep(ctx, 4*pollPeriod)
-	policies, err = readPolicies(ctx, clients, names)
+	policies, err = awaitPolicies(ctx, clients, names, asked)
 	for _, policy := range policies {
 		checkup.addPolicy(&policy)
 	}

@@ -55,6 +55,9 @@ func TestWhoeverIsOnCallRetriesAfterTheBMCHasComeBack(t *testing.T) {
 	s.start()
 	onCall := expect.Must(kube.NewTenureClient(s.goOnCall()))(t)
 	s.tenure(0, "fence check "+s.Name, "2 of 2")
+	var checked v1alpha1.FencePolicy
+	expect.Check(t, onCall.Get(t.Context(), client.ObjectKeyFromObject(s.Policy), &checked))
+	expect.Equal(t, "the policy names the check", checked.Status.ObservedChecks[s.Device.Name] != "", true)
 	redirect := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"parameters":{"ip":"127.0.0.2"}}}`))
 	expect.Contains(t, fmt.Sprint(onCall.Patch(t.Context(), s.Device.DeepCopy(), redirect)), "may check a device")
 	s.tenure(1, "fence retry --yes "+s.victim.Name, "nothing to retry")
