@@ -75,10 +75,15 @@ func (t *term) mark(
 		timeout = laterMarkTimeout
 	}
 	t.tryWrite(ctx, timeout, result, func(ctx context.Context) error {
-		marked := node.DeepCopy()
+		// The patch is worked out from the parts that can have marks, which are a small share of a Node.
+		before := &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{ResourceVersion: node.ResourceVersion, Annotations: node.Annotations},
+			Spec:       corev1.NodeSpec{Taints: node.Spec.Taints},
+		}
+		marked := before.DeepCopy()
 		marks.Apply(marked, metav1.NewTime(t.view.wallClock()))
 		// The version makes sure that this is the node that was judged, with the taints that were seen.
-		patch, err := client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}).Data(marked)
+		patch, err := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}).Data(marked)
 		if err != nil {
 			return err
 		}
