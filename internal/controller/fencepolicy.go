@@ -45,6 +45,7 @@ func (c *coverage) addPeers(node string, state tracker.PeerState) {
 }
 
 func (r policyReconciler) reconcile(ctx context.Context, name string) (wait time.Duration, _ error) {
+	r.view.fencesFirst.yield(ctx)
 	var stored *v1alpha1.FencePolicy
 	var c coverage
 	checks := map[string]string{}

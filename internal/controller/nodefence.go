@@ -60,6 +60,7 @@ func (s *sequel) add(other sequel) {
 
 func (r *fenceReconciler) reconcile(ctx context.Context, node string) (time.Duration, error) {
 	defer r.lanes.leave(node)
+	defer r.view.fencesFirst.claim()()
 	fresh := false
 	for range mostSteps {
 		var records []*v1alpha1.NodeFence

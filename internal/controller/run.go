@@ -81,7 +81,7 @@ func Run(ctx context.Context, restConfig *rest.Config, options Options) error {
 	err = ctrlruntime.Run(ctx, managerConfig, managerOptions, options.Election, func(mgr manager.Manager) (err error) {
 		// This function is called again for each term, while the view lasts as long as the process.
 		if recorder == nil {
-			if recorder, err = startRecorder(recording, mgr); err != nil {
+			if recorder, err = startRecorder(recording, mgr, &v.fencesFirst); err != nil {
 				return err
 			}
 			v.unreadable.Notify = announceUnreadable(mgr.GetLogger(), recorder) // The caches have not started yet.

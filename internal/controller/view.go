@@ -41,6 +41,8 @@ type view struct {
 	// listed is closed once every watch has delivered its first list.
 	listed chan struct{}
 	logs   serial.Queue
+	// fencesFirst needs no lock. It is here because Events outlast a term.
+	fencesFirst precedence
 
 	// judge and now are those of whoever holds the lock.
 	judge *silence.Judge
