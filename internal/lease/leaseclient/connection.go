@@ -38,10 +38,12 @@ type connection struct {
 	sockets *connrotation.Dialer
 	// hangUp also stops a dial that outlived its request.
 	hangUp context.CancelFunc
+	// inService ends, by a call of retire, when new requests go to another connection.
+	inService context.Context
+	retire    context.CancelFunc
 
 	// The link's mutex guards these.
 	users   int
-	retired bool
 	watches map[types.NamespacedName]*sharedWatch
 }
 
@@ -58,6 +60,7 @@ func newConnection(base *rest.Config) (*connection, error) {
 
 	life, hangUp := context.WithCancel(context.Background())
 	conn := &connection{hangUp: hangUp, watches: map[types.NamespacedName]*sharedWatch{}}
+	conn.inService, conn.retire = context.WithCancel(life)
 	conn.sockets = connrotation.NewDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -100,7 +103,8 @@ func (c *Client) Reconnect() {
 
 func (l *link) retire() {
 	if conn := l.current; conn != nil {
-		l.current, conn.retired = nil, true
+		l.current = nil
+		conn.retire()
 		conn.closeIfUnused()
 	}
 }
@@ -139,8 +143,10 @@ func (l *link) release(conn *connection) {
 	conn.closeIfUnused()
 }
 
+func (conn *connection) isRetired() bool { return conn.inService.Err() != nil }
+
 func (conn *connection) closeIfUnused() {
-	if conn.retired && conn.users == 0 {
+	if conn.isRetired() && conn.users == 0 {
 		conn.hangUp()
 		conn.sockets.CloseAll()
 	}

@@ -11,7 +11,8 @@ import (
 )
 
 // Follow lists the Leases and then reports every change, in order and without a gap. It carries on when the server
-// merely closes the watch. It always returns an error, which has been through [Explain].
+// merely closes the watch, and moves to the new connection after [Client.Reconnect]. It always returns an error, which
+// has been through [Explain].
 func (c *Client) Follow(ctx context.Context, namespace string, options metav1.ListOptions,
 	listed func([]*coordinationv1.Lease), changed func(lease *coordinationv1.Lease, deleted bool),
 ) error {
@@ -29,7 +30,7 @@ func (c *Client) Follow(ctx context.Context, namespace string, options metav1.Li
 
 	for err == nil {
 		started := time.Now()
-		err = c.Watch(ctx, namespace, options, func() {}, func(lease *coordinationv1.Lease, deleted bool) {
+		err = c.watchUntilReconnect(ctx, namespace, options, func(lease *coordinationv1.Lease, deleted bool) {
 			options.ResourceVersion = lease.ResourceVersion
 			changed(lease, deleted)
 		})
@@ -38,4 +39,23 @@ func (c *Client) Follow(ctx context.Context, namespace string, options metav1.Li
 		}
 	}
 	return Explain(err, "watch", namespace, "")
+}
+
+// watchUntilReconnect is like [Client.Watch], and also returns nil when its connection is replaced.
+func (c *Client) watchUntilReconnect(
+	ctx context.Context, namespace string, options metav1.ListOptions,
+	changed func(lease *coordinationv1.Lease, deleted bool),
+) error {
+	conn, err := c.acquire()
+	if err != nil {
+		return err
+	}
+	defer c.release(conn)
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(conn.inService, stop)()
+	if err := conn.watch(watching, namespace, options, func() {}, changed); !conn.isRetired() {
+		return err
+	}
+	return ctx.Err()
 }

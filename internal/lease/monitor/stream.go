@@ -65,6 +65,9 @@ type stream struct {
 
 	// The monitor's mutex guards these.
 	listed, saw bool
+	// stallsAt is when the connection is given up unless the watch brings something. It is Never once that has been done.
+	stallsAt  clock.Instant
+	lastProbe uint64
 }
 
 // run returns when the watch fails, when the monitor goes blind, or when it has not begun to see within patience.
@@ -114,8 +117,18 @@ func (s *stream) plan(giveUpAt clock.Instant) (probe uint64, wake clock.Instant,
 		return 0, giveUpAt, false
 	}
 	probe, wake = s.judge.Plan(now)
-	return probe, wake, false
+	s.lastProbe = max(s.lastProbe, probe)
+	if now >= s.stallsAt {
+		// The connection may have frozen. The watch goes on from the same version over a new one, and if the last probe
+		// comes back through that in time, the monitor is never blind and no silence has to be timed again.
+		s.client.Reconnect()
+		probe, s.stallsAt = s.lastProbe, clock.Never
+	}
+	return probe, min(wake, s.stallsAt), false
 }
+
+// noteArrival puts off the change of connection. A watch that is only slow still brings something, and so is left alone.
+func (s *stream) noteArrival(now clock.Instant) { s.stallsAt = now.Add(s.config.BlindAfter / 2) }
 
 // update lets the judge take something in. The Lease is the one that has changed, or nil.
 func (s *stream) update(lease *coordinationv1.Lease, change func(now clock.Instant)) {
@@ -143,6 +156,7 @@ func (s *stream) onList(leases []*coordinationv1.Lease) {
 		}
 		s.judge.Listed(leases, now)
 		s.listed = true
+		s.noteArrival(now)
 	})
 }
 
@@ -151,6 +165,7 @@ func (s *stream) onChange(lease *coordinationv1.Lease, deleted bool) {
 		if s.config.OnChange != nil {
 			s.config.OnChange(lease, deleted, now)
 		}
+		s.noteArrival(now)
 		number, marked := strings.CutPrefix(leasekind.Holder(lease), s.mark)
 		switch {
 		case marked && !deleted:
