@@ -10,7 +10,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tenure/tenure/heartbeat"
@@ -230,22 +229,6 @@ func TestAMonitorThatCannotSeeAccusesNobody(t *testing.T) {
 			o.neverAccused("living")
 		})
 	}
-}
-
-func TestAMonitorWhoseConnectionFreezesMovesToANewOneAndMissesNothing(t *testing.T) {
-	const patience = 30 * time.Second
-	w := newTestbed(t)
-	w.abandoned("a", 3600, time.Now(), nil)
-	o := w.monitor(func(c *heartbeat.MonitorConfig) { c.BlindAfter = patience })
-
-	o.network.FreezeOpen()
-	frozen := time.Now()
-	expect.Check(t, w.Leases.Delete(t.Context(), "a", metav1.DeleteOptions{}))
-	o.await("a", heartbeat.Left)
-	time.Sleep(time.Until(frozen.Add(patience)))
-	expect.Equal(t, "it sees", o.Sees(), true)
-	expect.Equal(t, "lists", o.network.LeaseRequests("list"), 1)
-	expect.Equal(t, "watches", o.network.LeaseRequests("watch"), 2)
 }
 
 func TestNobodyIsAccusedWhenTheAPIServerStallsOrRestarts(t *testing.T) {

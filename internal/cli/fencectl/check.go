@@ -87,7 +87,11 @@ func Check(ctx context.Context, clients *kube.Clients, names []string) (Checkup,
 		}
 		checkup.addDevice(&asked[i])
 	}
-	policies, err = awaitPolicies(ctx, clients, names, asked)
+	policies, stale, err := awaitPolicies(ctx, clients, names, asked)
+	for _, name := range stale {
+		checkup.Warnings = append(checkup.Warnings, "policy "+name+": the controller has not updated its status since "+
+			"this check began, so what is shown may be out of date; look at the controller's log")
+	}
 	for _, policy := range policies {
 		checkup.addPolicy(&policy)
 	}

@@ -14,8 +14,9 @@ import (
 	"github.com/tenure/tenure/internal/kube"
 )
 
-// olderControllerLag is the time that a controller which writes no observedChecks gets to update its policies.
-const olderControllerLag = time.Second
+// A policy's status gets longestPolicyLag to catch up with a check. It may never do so, as when its writes are refused.
+// One that has no observedChecks, as under an older controller, gives no sign when it has, and gets usualPolicyLag.
+const usualPolicyLag, longestPolicyLag = 3 * time.Second, 15 * time.Second
 
 // awaitReadings reads the device again until its status answers the check. If someone has asked for another check since,
 // the answer to that check is just as good.
@@ -33,21 +34,28 @@ func awaitReadings(ctx context.Context, clients *kube.Clients, d *v1alpha1.Fence
 	return nil
 }
 
-// awaitPolicies returns the named policies, or all, once their statuses reflect the readings of these devices.
+// awaitPolicies returns the named policies, or all, once their statuses reflect the readings of these devices. It also
+// names those that are known not to have caught up in time.
 func awaitPolicies(
 	ctx context.Context, clients *kube.Clients, names []string, checked []v1alpha1.FenceDevice,
-) ([]v1alpha1.FencePolicy, error) {
+) (policies []v1alpha1.FencePolicy, stale []string, err error) {
 	for began := time.Now(); ; {
-		policies, err := readPolicies(ctx, clients, names)
-		if err != nil {
-			return nil, err
+		if policies, err = readPolicies(ctx, clients, names); err != nil {
+			return nil, nil, err
 		}
-		behind := slices.IndexFunc(policies, func(p v1alpha1.FencePolicy) bool {
-			byOlderController := p.Status.ObservedChecks == nil && len(p.Status.Conditions) > 0
-			return isBehind(&p, checked) && (!byOlderController || time.Since(began) < olderControllerLag)
-		})
-		if behind < 0 {
-			return policies, nil
+		var patience time.Duration
+		stale = nil
+		for _, policy := range policies {
+			switch {
+			case !isBehind(&policy, checked):
+			case policy.Status.ObservedChecks == nil && len(policy.Status.Conditions) > 0:
+				patience = max(patience, usualPolicyLag)
+			default:
+				patience, stale = longestPolicyLag, append(stale, policy.Name)
+			}
+		}
+		if time.Since(began) >= patience {
+			return policies, stale, nil
 		}
 		// A policy can skip this check for a later one, so the devices are read again too.
 		var current v1alpha1.FenceDeviceList
@@ -55,9 +63,9 @@ func awaitPolicies(
 			err = clients.Tenure.List(ctx, &current)
 		}
 		if ctx.Err() != nil {
-			return nil, stoppedWaiting("update the policy " + policies[behind].Name)
+			return nil, nil, stoppedWaiting("update the policies")
 		} else if err != nil {
-			return nil, explain(err, "list", "fencedevices")
+			return nil, nil, explain(err, "list", "fencedevices")
 		}
 		checked = slices.DeleteFunc(current.Items, func(d v1alpha1.FenceDevice) bool {
 			return !slices.ContainsFunc(checked, func(c v1alpha1.FenceDevice) bool { return c.UID == d.UID })
@@ -65,12 +73,13 @@ func awaitPolicies(
 	}
 }
 
-// isBehind reports whether the policy's status is older than the last check of one of these devices.
+// isBehind reports whether the policy's status is older than its spec, or than the last check of one of these devices.
 func isBehind(policy *v1alpha1.FencePolicy, checked []v1alpha1.FenceDevice) bool {
 	used := fence.Devices(policy.Spec)
-	return slices.ContainsFunc(checked, func(d v1alpha1.FenceDevice) bool {
-		return slices.Contains(used, d.Name) && policy.Status.ObservedChecks[d.Name] != d.Status.ObservedCheck
-	})
+	return policy.Status.ObservedGeneration != policy.Generation ||
+		slices.ContainsFunc(checked, func(d v1alpha1.FenceDevice) bool {
+			return slices.Contains(used, d.Name) && policy.Status.ObservedChecks[d.Name] != d.Status.ObservedCheck
+		})
 }
 
 func stoppedWaiting(to string) error {
