@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"encoding/json"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -99,7 +98,7 @@ func TestAnAgentThatEchoesItsInputLeaksNothing(t *testing.T) {
 		expect.Contains(t, text, "password=[redacted] plug=7")
 		expect.Equal(t, "the password shows", strings.Contains(text, bmc.Password), false)
 	}
-	expect.Equal(t, "there was an event", slices.Contains(s.eventReasons(record.Name), "AttemptUnreachable"), true)
+	s.awaitEvent(record.Name, "AttemptUnreachable")
 }
 
 func TestOnlySoManyFencesSwitchAtOnce(t *testing.T) {

@@ -91,7 +91,7 @@ func TestADeadNodesDatabaseMoves(t *testing.T) {
 			expect.Equal(t, "power cuts", []int{s.victim.PowerCuts(), s.Machines[1].PowerCuts()}, []int{1, 0})
 			expect.Equal(t, "marks", fence.MarksOf(s.node(s.victim)), fence.Marks{})
 			expect.Equal(t, "the DaemonSet's pod", s.witnessPods()[0].UID, witnessPods[0].UID)
-			expect.Equal(t, "the node has events", slices.Contains(s.eventReasons(s.victim.Name), "Fenced"), true)
+			s.awaitEvent(s.victim.Name, "Fenced")
 
 			s.scaleDatabase(2)
 			s.scaleDatabase(1)

@@ -386,6 +386,13 @@ func (s *scene) tenure(code int, args string, parts ...string) (output string) {
 	return output
 }
 
+func (s *scene) awaitEvent(about, reason string) {
+	s.t.Helper()
+	labtest.Eventually(s.t, about+" has the event "+reason, func() bool {
+		return slices.Contains(s.eventReasons(about), reason)
+	})
+}
+
 func (s *scene) eventReasons(about string) (reasons []string) {
 	events := expect.Must(
 		s.rig.Client.CoreV1().Events(metav1.NamespaceDefault).

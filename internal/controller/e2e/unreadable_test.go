@@ -149,9 +149,7 @@ func TestStoredObjectsThatCannotBeReadAreNamedAndSkipped(t *testing.T) {
 	restoreSchemas()
 	names := []string{"rival", evacuation, "old-bmc", "old-fence"}
 	for _, name := range names {
-		labtest.Eventually(
-			t, "an event names "+name, func() bool { return slices.Contains(s.eventReasons(name), "Unreadable") },
-		)
+		s.awaitEvent(name, "Unreadable")
 	}
 	// These are the marks of the fence that the unreadable record may be about.
 	s.patchNode(bystander, `{"spec":{"taints":[{"key":"tenure.dev/fencing","effect":"NoSchedule"}]}}`)
