@@ -179,6 +179,12 @@ func (s *session) fence(ctx context.Context) error {
 		if err := c.checkDisk(); err != nil {
 			return err
 		}
+		if c.death == redfish || c.death == noPeers {
+			s.say("A node %s, and its silence ends after %s", c.work, figure.Duration(c.took-c.pastDue))
+			if err := s.sayTimeline(ctx, c); err != nil {
+				return err
+			}
+		}
 	}
 	for _, d := range []death{redfish, ipmi, ipmilan, noPeers, noWitness, powerLoss} {
 		faster := ratio(times[stock].Median(), times[d].Median())
