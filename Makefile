@@ -71,7 +71,7 @@ PURE := . ./internal/test/sim% $(addprefix ./internal/,lease/candidate lease/end
 # These have deadlines but mostly wait, so four run side by side. The short ones come last, when the others load the
 # processors least.
 WAITING := ./heartbeat ./internal/test/playground ./internal/test/demo ./internal/evacuation \
-	./election/ctrlruntime ./election/clientgo
+	./election/ctrlruntime ./election/clientgo ./internal/lease/monitor
 # These have deadlines and need the processors, so they take turns.
 BUSY := ./cmd/tenure ./election ./internal/controller/e2e
 
@@ -96,7 +96,8 @@ test: agents compile-tests
 
 # Under -short, these packages would skip all or nearly all of their tests, so linking them would waste the time.
 LAB_ONLY := ./charts ./cmd/tenure ./election/clientgo ./election/ctrlruntime ./examples ./internal/controller/e2e \
-	./internal/evacuation ./internal/test/cmd/lab ./internal/test/demo ./internal/test/playground ./internal/test/qemu
+	./internal/evacuation ./internal/lease/monitor ./internal/test/cmd/lab ./internal/test/demo ./internal/test/playground \
+	./internal/test/qemu
 
 test-short:
 	go test -short -count=1 $(filter-out $(LAB_ONLY),$(TESTED))

@@ -12,5 +12,5 @@
 //	evacuation.go   adds late nodes to an Evacuation, and deletes it when it has expired
 //
 // Nothing in memory is needed to finish a fence. No lock is held during a request or a call to a device, so one slow
-// node or device delays no other. Only Events and the statuses of policies wait for fences, and briefly (precedence.go).
+// node or device delays no other. Only Events and the reports on policies wait for fences, and briefly (precedence.go).
 package controller

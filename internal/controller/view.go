@@ -41,7 +41,7 @@ type view struct {
 	// listed is closed once every watch has delivered its first list.
 	listed chan struct{}
 	logs   serial.Queue
-	// fencesFirst needs no lock. It is here because Events outlast a term.
+	// fencesFirst has a lock of its own. It is here because Events outlast a term.
 	fencesFirst precedence
 
 	// judge and now are those of whoever holds the lock.
@@ -113,6 +113,14 @@ func (v *view) onMonitorUpdate(judge *silence.Judge, lease *coordinationv1.Lease
 	v.spreadNews()
 }
 
+// onReconnect is called with the lock held.
+func (v *view) onReconnect(now clock.Instant) {
+	v.tracker.Reconnected(now)
+	v.logs.Go(func() {
+		klog.Background().Info("The watch on the heartbeats has stalled, so it goes on over a new connection")
+	})
+}
+
 func (v *view) advance(judge *silence.Judge, heard []string, now clock.Instant) {
 	wasBlind := v.tracker.Blind()
 	if wasBlind && v.advanced != 0 {
@@ -144,7 +152,7 @@ func (v *view) connectMonitor(restConfig *rest.Config) error {
 	m, err := monitor.New(restConfig, monitor.Config{
 		ProbeNamespace: v.Election.Namespace, Selector: labels.Everything(), BlindAfter: outlet.HeartbeatLag,
 		OnVerdict: func(silence.Verdict) {}, OnUpdate: v.onMonitorUpdate, ProbeTag: probeTag,
-		OnList: v.onLeasesListed, OnChange: v.onLeaseChanged,
+		OnList: v.onLeasesListed, OnChange: v.onLeaseChanged, OnReconnect: v.onReconnect,
 	})
 	if err != nil {
 		return err

@@ -31,16 +31,18 @@ import (
 
 // Tracker is not safe for concurrent use. It keeps the objects that it is given, so nobody may change them later.
 type Tracker struct {
-	observe   func(node string) Observation
-	sight     Sight
-	nodes     map[string]*trackedNode
-	deadlines deadlines
-	policies  map[string]Policy
-	census    census
-	records   records
-	addresses addresses
-	uuids     systemuuid.Index[string]
-	news      News
+	observe func(node string) Observation
+	sight   Sight
+	// reconnected is when the monitor last gave up a stalled connection, or zero.
+	reconnected clock.Instant
+	nodes       map[string]*trackedNode
+	deadlines   deadlines
+	policies    map[string]Policy
+	census      census
+	records     records
+	addresses   addresses
+	uuids       systemuuid.Index[string]
+	news        News
 	// reportedOn are the nodes whose peers have said something new during the present change.
 	reportedOn sets.Set[*trackedNode]
 }

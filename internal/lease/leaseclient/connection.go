@@ -89,8 +89,9 @@ func newConnection(base *rest.Config) (*connection, error) {
 	return conn, nil
 }
 
-// Reconnect sends later requests over a new connection. Requests under way may still finish on the old connection.
-// Reconnect never blocks. A Client that gets no more requests afterwards holds no socket.
+// Reconnect sends later requests over a new connection. Requests under way may still finish on the old connection,
+// but [Client.Follow] moves its watch. Reconnect never blocks. A Client that gets no more requests afterwards holds
+// no socket.
 //
 // When a shared connection fails, only the first of its Clients to call Reconnect replaces it.
 func (c *Client) Reconnect() {

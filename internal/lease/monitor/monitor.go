@@ -37,6 +37,10 @@ type Config struct {
 	// OnList and OnChange may be nil. They get every list, and every change that follows it, just before OnUpdate.
 	OnList   func(leases []*coordinationv1.Lease, now clock.Instant)
 	OnChange func(lease *coordinationv1.Lease, deleted bool, now clock.Instant)
+	// OnReconnect may be nil. If it is set, a watch that brings nothing for half of BlindAfter goes on over a new
+	// connection, so that a frozen connection does not blind the monitor. No silence is then timed afresh, although the
+	// senders' connections may have frozen too. The callback must see to it that they get time to reconnect.
+	OnReconnect func(now clock.Instant)
 }
 
 // Monitor is safe for concurrent use.

@@ -39,10 +39,11 @@ func (m *Monitor) Follow(ctx context.Context, log logr.Logger) {
 	}
 	for blindStreams := 0; ctx.Err() == nil; {
 		s := stream{
-			Monitor: m,
-			mark:    m.config.ProbeTag + string(uuid.NewUUID()) + "/",
-			report:  report,
-			updated: make(chan struct{}, 1),
+			Monitor:  m,
+			mark:     m.config.ProbeTag + string(uuid.NewUUID()) + "/",
+			report:   report,
+			updated:  make(chan struct{}, 1),
+			stallsAt: clock.Never,
 		}
 		// Each stream that never saw gives the next more time, since listing many Leases can be slow.
 		report("follow", s.run(ctx, m.config.BlindAfter<<min(blindStreams, 3)))
@@ -65,7 +66,7 @@ type stream struct {
 
 	// The monitor's mutex guards these.
 	listed, saw bool
-	// stallsAt is when the connection is given up unless the watch brings something. It is Never once that has been done.
+	// stallsAt is when the watch moves to a new connection. It moves only once until something has arrived again.
 	stallsAt  clock.Instant
 	lastProbe uint64
 }
@@ -119,16 +120,20 @@ func (s *stream) plan(giveUpAt clock.Instant) (probe uint64, wake clock.Instant,
 	probe, wake = s.judge.Plan(now)
 	s.lastProbe = max(s.lastProbe, probe)
 	if now >= s.stallsAt {
-		// The connection may have frozen. The watch goes on from the same version over a new one, and if the last probe
-		// comes back through that in time, the monitor is never blind and no silence has to be timed again.
+		// The watch goes on from the same version. The last probe is repeated, since it may be stuck in the old connection.
+		s.config.OnReconnect(now)
 		s.client.Reconnect()
 		probe, s.stallsAt = s.lastProbe, clock.Never
 	}
 	return probe, min(wake, s.stallsAt), false
 }
 
-// noteArrival puts off the change of connection. A watch that is only slow still brings something, and so is left alone.
-func (s *stream) noteArrival(now clock.Instant) { s.stallsAt = now.Add(s.config.BlindAfter / 2) }
+// noteArrival counts any change, and not only a probe, so that a watch which is merely behind keeps its connection.
+func (s *stream) noteArrival(now clock.Instant) {
+	if s.config.OnReconnect != nil {
+		s.stallsAt = now.Add(s.config.BlindAfter / 2)
+	}
+}
 
 // update lets the judge take something in. The Lease is the one that has changed, or nil.
 func (s *stream) update(lease *coordinationv1.Lease, change func(now clock.Instant)) {
