@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,7 +14,6 @@ import (
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/clock"
 	"github.com/tenure/tenure/internal/fencing/fence"
-	"github.com/tenure/tenure/internal/fencing/pause"
 )
 
 // mostSteps is how many steps one node may take before it goes to the back of its queue.
@@ -146,78 +144,17 @@ func (r *fenceReconciler) step(ctx context.Context, record *v1alpha1.NodeFence, 
 		}
 	}
 	d := r.decide(record, m, progress, read)
-	for d.next != nil && d.next != record {
+	if d.next == nil {
+		return d.sequel, nil
+	}
+	if d.next != record {
 		if err := r.storeStatus(ctx, record, d); err != nil {
 			return sequel{}, err
 		}
-		var age time.Duration
-		r.view.locked(func(now clock.Instant) { age = now.Sub(d.instant) })
-		if !fence.SharesReads(record.Status.Phase, d.next.Status.Phase, d.facts, d.actions, age) {
-			d.again = true
-			break
-		}
-		record = d.next
-		if d = r.decide(record, m, progress, nil); wantsRefresh(d.actions) {
-			d = r.decide(record, m, progress, read)
-		}
+		d.again = true
 	}
-	if d.next != nil {
-		d.add(r.perform(ctx, d.next, m, d.facts.Node, d.actions))
-	}
+	d.add(r.perform(ctx, d.next, m, d.facts.Node, d.actions))
 	return d.sequel, nil
-}
-
-// decision is the outcome of one call of [fence.Step].
-type decision struct {
-	sequel
-	// next is the record with its new status. It is the same record if that is unchanged, and nil if no step was taken.
-	next    *v1alpha1.NodeFence
-	actions []fence.Action
-	facts   fence.Facts
-	// at and instant are when the step was taken, by the wall clock and by the view's.
-	at      time.Time
-	instant clock.Instant
-	// assumed says that the view already counts the new status.
-	assumed bool
-}
-
-// decide holds the view's lock from the facts to the claim of a slot. So two fences can neither both take the last
-// slot, nor both count on the other's node to stay up.
-func (r *fenceReconciler) decide(
-	record *v1alpha1.NodeFence, m *memo, progress *fence.Progress, read *freshRead,
-) (d decision) {
-	v, node := r.view, record.Spec.NodeName
-	v.locked(func(now clock.Instant) {
-		d.facts, d.at, d.instant = r.facts(node, read), v.wallClock().Truncate(time.Microsecond), now
-		var waits bool
-		if d.wait, waits = r.outlets.awaitsDevice(node, d.facts.Policies, record); waits {
-			return
-		}
-		if count := fence.CountDoubtful(&record.Status); count != m.doubtful {
-			m.doubtful, m.doubtfulSince = count, now
-		}
-		d.facts.Others, d.facts.Progress, d.facts.Settled = v.tracker.Others(record), progress, now.Sub(m.doubtfulSince)
-		d.facts.Refused = fence.Refusals{
-			Mark: m.mark.refusal(now), MarkLease: m.markLease.refusal(now),
-			DeletePods: m.deletePods.refusal(now), DeleteNode: m.deleteNode.refusal(now),
-		}
-		d.facts.Workload, d.wait = m.workload.get(record, d.facts, d.at)
-		d.wait = soonest(d.wait, pause.NextEnd(v.pause, d.at))
-
-		var status v1alpha1.NodeFenceStatus
-		status, d.actions = fence.Step(record, d.facts, d.at)
-		if d.next = record; equality.Semantic.DeepEqual(status, record.Status) {
-			return
-		}
-		d.next = record.DeepCopy()
-		d.next.Status = status
-		if fence.Busy(&status) && !fence.Busy(&record.Status) || len(status.Attempts) > len(record.Status.Attempts) {
-			if d.assumed = v.tracker.AssumeStatus(d.next.DeepCopy(), now); !d.assumed {
-				d.next, d.again = nil, true // The record has changed since it was taken from the view.
-			}
-		}
-	})
-	return d
 }
 
 func (r *fenceReconciler) storeStatus(ctx context.Context, before *v1alpha1.NodeFence, d decision) error {
@@ -248,6 +185,11 @@ func (r *fenceReconciler) updateFinalizer(ctx context.Context, record *v1alpha1.
 		controllerutil.RemoveFinalizer(next, fence.Finalizer)
 	} else if controllerutil.AddFinalizer(next, fence.Finalizer); !adopted {
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, fence.AdoptedAnnotation, string(record.UID))
+		if !fence.ByHand(record) {
+			// Nobody applies a record that the controller has made. Once its managedFields are cleared, which one empty
+			// entry asks for, the API server stops keeping them, and every write of its status is smaller and quicker.
+			next.ManagedFields = []metav1.ManagedFieldsEntry{{}}
+		}
 	}
 	return true, r.writeRecord(ctx, next, func(ctx context.Context) error {
 		return r.writer.Patch(ctx, next, client.MergeFromWithOptions(record, client.MergeFromWithOptimisticLock{}))

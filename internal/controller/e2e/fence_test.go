@@ -69,10 +69,12 @@ func TestADeadNodesDatabaseMoves(t *testing.T) {
 			s.victim.CutOff(false)
 			record := s.awaitPhase(v1alpha1.PhaseRecovered)
 
+			// These hold a fence for a while if a busy machine has stalled the controller's watch.
+			afterAStall := func(step string) bool { return step == fence.BrakeBlind || step == fence.BrakeNoEvidence }
 			expect.Equal(
 				t,
 				"steps",
-				slices.DeleteFunc(steps(record), func(step string) bool { return step == fence.BrakeBlind }),
+				slices.DeleteFunc(steps(record), afterAStall),
 				[]string{
 					"Requested",
 					"Tainted",
@@ -92,6 +94,7 @@ func TestADeadNodesDatabaseMoves(t *testing.T) {
 			expect.Equal(t, "marks", fence.MarksOf(s.node(s.victim)), fence.Marks{})
 			expect.Equal(t, "the DaemonSet's pod", s.witnessPods()[0].UID, witnessPods[0].UID)
 			s.awaitEvent(s.victim.Name, "Fenced")
+			expect.Equal(t, "the record's managedFields", record.ManagedFields, nil)
 
 			s.scaleDatabase(2)
 			s.scaleDatabase(1)

@@ -188,7 +188,7 @@ func (w *world) step(n *node, record *v1alpha1.NodeFence) (again bool) {
 		record.Status = status
 		w.tracker.SetRecord(record.DeepCopy(), instant(w.now))
 	}
-	if fence.SharesReads(before, status.Phase, facts, actions, 0) {
+	if fence.JoinsNext(before, status.Phase, facts, actions) {
 		w.step(n, record) // No time has passed, so a new read gives the same as the shared one.
 		return true
 	}

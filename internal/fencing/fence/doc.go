@@ -56,7 +56,7 @@
 //
 //	marks.go             the taints and annotations on the node, and other tools' claims to it
 //	refusal.go           a refused write is shown with its cause, frees the slot, and is retried with a back-off
-//	sharing.go           when one round of fresh reads serves two steps
+//	joining.go           when two steps share their reads and their write
 //	deadline.go          every wait asks to be woken at its end
 //	status.go            the timeline, and the conditions Held and NeedsAttention; reasons.go has their reasons
 //	prune.go             which closed records may be deleted

@@ -242,7 +242,6 @@ func (t *term) step(node int, record *v1alpha1.NodeFence, fresh bool) (sequel, e
 	}
 	facts := t.gather(node, record, fresh)
 	next, actions, changed := t.decide(record, facts)
-	decided := t.now()
 	if !changed {
 		t.judgeDecision(t, record, facts.Node, actions)
 		return t.perform(node, record, facts.Node, actions)
@@ -257,8 +256,9 @@ func (t *term) step(node int, record *v1alpha1.NodeFence, fresh bool) (sequel, e
 		if err := t.store(next); err != nil || !t.runs() {
 			return stop, err
 		}
-		if fence.SharesReads(record.Status.Phase, next.Status.Phase, facts, actions, t.now().Sub(decided)) {
-			// No time has passed, so if the next step asks for a new read, that gives the same as the shared one.
+		if fence.JoinsNext(record.Status.Phase, next.Status.Phase, facts, actions) {
+			// No time passes, so if the next step asks for a new read, that gives the same as the shared one. The controller
+			// stores both steps in one write. Here they have one each, so that the rules see each and either can fail.
 			return goOn, nil
 		}
 		then, err := t.perform(node, next, facts.Node, actions)

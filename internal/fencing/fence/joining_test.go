@@ -2,23 +2,21 @@ package fence_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/tenure/tenure/api/v1alpha1"
 	"github.com/tenure/tenure/internal/fencing/fence"
 	"github.com/tenure/tenure/internal/test/expect"
 )
 
-func TestOnlyAStepThatChangedNothingSharesItsReads(t *testing.T) {
+func TestOnlyAStepThatChangedNothingJoinsTheNext(t *testing.T) {
 	type step struct {
 		before, after v1alpha1.Phase
 		facts         fence.Facts
 		actions       []fence.Action
-		age           time.Duration
 	}
 	for name, c := range map[string]struct {
 		change func(*step)
-		shares bool
+		joins  bool
 	}{
 		"a confirmation":           {func(*step) {}, true},
 		"an admission":             {func(s *step) { s.before, s.after = "", v1alpha1.PhasePending }, true},
@@ -29,8 +27,6 @@ func TestOnlyAStepThatChangedNothingSharesItsReads(t *testing.T) {
 		"cached facts":             {func(s *step) { s.facts.Fresh = false }, false},
 		"pods that were not read":  {func(s *step) { s.facts.Workload = nil }, false},
 		"a step that marks a node": {func(s *step) { s.actions = append(s.actions, fence.Mark{}) }, false},
-		"a write of 399 ms":        {func(s *step) { s.age = 399 * time.Millisecond }, true},
-		"a write of 400 ms":        {func(s *step) { s.age = 400 * time.Millisecond }, false},
 	} {
 		s := step{
 			before: v1alpha1.PhaseFencing, after: v1alpha1.PhaseFenced,
@@ -38,7 +34,7 @@ func TestOnlyAStepThatChangedNothingSharesItsReads(t *testing.T) {
 			actions: []fence.Action{fence.Read{}, fence.WakeAfter{}},
 		}
 		c.change(&s)
-		expect.Equal(t, name, fence.SharesReads(s.before, s.after, s.facts, s.actions, s.age), c.shares)
+		expect.Equal(t, name, fence.JoinsNext(s.before, s.after, s.facts, s.actions), c.joins)
 	}
 }
 

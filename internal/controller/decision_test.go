@@ -17,53 +17,35 @@ import (
 	"github.com/tenure/tenure/internal/test/expect"
 )
 
-func TestAStepThatFollowsASlowWriteReadsAfresh(t *testing.T) {
-	b := protect(t, 1)
-	storing, resume := make(chan struct{}), make(chan struct{})
-	var once sync.Once
-	b.intercept(func(_ context.Context, _ string, object client.Object) error {
-		if record, is := object.(*v1alpha1.NodeFence); is && record.Status.Phase == v1alpha1.PhaseFenced {
-			once.Do(func() {
-				close(storing)
-				<-resume
-			})
-		}
-		return nil
-	})
-	b.machines["a1"].dead = true
-	b.until("the confirmation is being stored", func() bool {
-		select {
-		case <-storing:
-			return true
-		default:
-			return false
-		}
-	})
-	b.pauseUnseen()
-	b.pass(time.Second)
-	close(resume)
-	expect.Equal(t, "the release", b.awaitStep("a1", fence.BrakePaused).Status.Release, nil)
+// joinedSteps has the phases that are stored together with the next, and that next phase.
+var joinedSteps = map[v1alpha1.Phase]v1alpha1.Phase{
+	v1alpha1.PhasePending: v1alpha1.PhaseFencing, v1alpha1.PhaseFenced: v1alpha1.PhaseReleasing,
 }
 
-// statusAfter kills a1, and stops the clock before its record enters the phase, so that the step's reads can be shared.
-// It makes the change while that phase is being stored, and returns the next status.
+// statusAfter kills a1, and refuses the write that would take its record into the phase or beyond. It makes the change
+// during the last reads of the next try, and returns the status that this try stores.
 func (b *bench) statusAfter(phase v1alpha1.Phase, change func(*bench)) v1alpha1.NodeFenceStatus {
 	var reached, clockStopped, retried, changed atomic.Bool
+	var changing sync.Once
 	next := make(chan v1alpha1.NodeFenceStatus, mostSteps)
 	b.intercept(func(_ context.Context, request string, object client.Object) error {
+		if request == "get Lease a1" && retried.Load() {
+			changing.Do(func() {
+				change(b)
+				changed.Store(true)
+			})
+		}
 		if request != "status NodeFence a1" {
 			return nil
 		}
 		switch status := object.(*v1alpha1.NodeFence).Status; {
+		case status.Phase != phase && status.Phase != joinedSteps[phase]:
 		case changed.Load():
 			next <- *status.DeepCopy()
-		case status.Phase != phase:
-		case !clockStopped.Load() || !retried.Swap(true):
+		default:
+			retried.Store(clockStopped.Load())
 			reached.Store(true)
 			return errDenied
-		default:
-			change(b)
-			changed.Store(true)
 		}
 		return nil
 	})
@@ -79,7 +61,7 @@ func (b *bench) statusAfter(phase v1alpha1.Phase, change func(*bench)) v1alpha1.
 	}
 }
 
-func TestABrakeThatAWatchBringsBetweenTwoStepsHoldsTheSecond(t *testing.T) {
+func TestABrakeThatAWatchBringsDuringTheReadsHoldsTheSecondOfTwoSteps(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*bench){
 		"a pause": func(b *bench) { b.view.apply(b.storePause(), false) },
@@ -89,7 +71,7 @@ func TestABrakeThatAWatchBringsBetweenTwoStepsHoldsTheSecond(t *testing.T) {
 			b.view.apply(&node, false)
 		},
 	} {
-		for _, phase := range []v1alpha1.Phase{v1alpha1.PhasePending, v1alpha1.PhaseFenced} {
+		for phase := range joinedSteps {
 			t.Run(name+" in "+string(phase), func(t *testing.T) {
 				expect.Equal(t, "the next phase", protect(t, 1).statusAfter(phase, change).Phase, phase)
 			})
@@ -97,11 +79,9 @@ func TestABrakeThatAWatchBringsBetweenTwoStepsHoldsTheSecond(t *testing.T) {
 	}
 }
 
-func TestAStepThatFollowsAtOnceReadsNothing(t *testing.T) {
+func TestTwoJoinedStepsShareTheirReadsAndTheirWrite(t *testing.T) {
 	t.Parallel()
-	for phase, next := range map[v1alpha1.Phase]v1alpha1.Phase{
-		v1alpha1.PhasePending: v1alpha1.PhaseFencing, v1alpha1.PhaseFenced: v1alpha1.PhaseReleasing,
-	} {
+	for phase, next := range joinedSteps {
 		t.Run(string(phase), func(t *testing.T) {
 			// Only a new read could find this pause.
 			expect.Equal(t, "the next phase", protect(t, 1).statusAfter(phase, (*bench).pauseUnseen).Phase, next)
