@@ -168,8 +168,8 @@ func (s *session) sayTimeline(ctx context.Context, c *casualty) error {
 	steps := ""
 	for _, record := range records {
 		for _, step := range record.Status.Timeline {
-			if step.Time.After(c.died) {
-				steps += fmt.Sprintf("%s %s, ", step.Reason, figure.Duration(step.Time.Sub(c.died)))
+			if since := step.Time.Sub(c.died); since > 0 && since < c.took {
+				steps += fmt.Sprintf("%s %s, ", step.Reason, figure.Duration(since))
 			}
 		}
 	}
