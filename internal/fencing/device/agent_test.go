@@ -57,7 +57,8 @@ func childLives(t *testing.T, dir string) bool {
 	t.Helper()
 	lock := expect.Must(os.Open(dir + "/fence_test.lock"))(t)
 	defer lock.Close()
-	return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil
+	// The lock is shared, since a process that is being forked can keep the last call's lock for a moment.
+	return syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
 }
 
 func requireChildDiesBeforeItSwitches(t *testing.T, dir string) {

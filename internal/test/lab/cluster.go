@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -195,23 +194,4 @@ func await(ctx context.Context, name string, p *proc.Process, ready func(context
 		return fmt.Errorf("%s did not start: %w; its last output was:\n%s", name, errors.Join(err, last), p.Tail())
 	}
 	return nil
-}
-
-var givenPorts sync.Map
-
-// FreePort returns an unused port. It picks from below the range that the kernel gives to outgoing connections, so that
-// the port stays free until it is bound, and across a restart.
-func FreePort() (string, error) {
-	var err error
-	for range 100 {
-		port := strconv.Itoa(15000 + rand.IntN(15000))
-		if _, given := givenPorts.LoadOrStore(port, true); given {
-			continue
-		}
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			return port, listener.Close()
-		}
-	}
-	return "", fmt.Errorf("found no free port on loopback: %w", err)
 }

@@ -6,11 +6,14 @@ package lan
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/tenure/tenure/internal/fencing/witness"
 )
@@ -85,10 +88,15 @@ func (h *Host) AwaitResume() {
 	h.running.RUnlock() //nolint:staticcheck // To get the lock is all that matters.
 }
 
-// ListenUDP implements [witness.Network].
+// ListenUDP implements [witness.Network]. It waits up to a minute for an address that is in use. Every child process
+// holds a copy of each socket between its fork and its exec, so the socket of the host's last witness can outlive Close.
 func (h *Host) ListenUDP(address netip.AddrPort) (witness.Socket, error) {
-	conn, err := h.link.listen(address)
-	return socket{conn, h}, err
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
+		conn, err := h.link.listen(address)
+		if !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			return socket{conn, h}, err
+		}
+	}
 }
 
 // DialTCP implements [witness.Network].

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/exec"
 	"sync"
 	"syscall"
 	"testing"
@@ -39,6 +40,22 @@ func TestFaultsDropPackets(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAWitnessRestartsWhileProcessesAreStarted(t *testing.T) {
+	host := expect.Must(lan.Loopback().Add(t.Context()))(t)
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < 200 && err == nil; i++ {
+			err = exec.CommandContext(t.Context(), "true").Run()
+		}
+		ended <- err
+	}()
+	for len(ended) == 0 {
+		expect.Check(t, expect.Must(host.ListenUDP(host.Witness))(t).Close())
+	}
+	expect.Check(t, <-ended)
 }
 
 // patience is short only where the wait is meant to run out.
