@@ -39,11 +39,10 @@ func (m *Monitor) Follow(ctx context.Context, log logr.Logger) {
 	}
 	for blindStreams := 0; ctx.Err() == nil; {
 		s := stream{
-			Monitor:  m,
-			mark:     m.config.ProbeTag + string(uuid.NewUUID()) + "/",
-			report:   report,
-			updated:  make(chan struct{}, 1),
-			stallsAt: clock.Never,
+			Monitor: m,
+			mark:    m.config.ProbeTag + string(uuid.NewUUID()) + "/",
+			report:  report,
+			updated: make(chan struct{}, 1),
 		}
 		// Each stream that never saw gives the next more time, since listing many Leases can be slow.
 		report("follow", s.run(ctx, m.config.BlindAfter<<min(blindStreams, 3)))
@@ -66,9 +65,6 @@ type stream struct {
 
 	// The monitor's mutex guards these.
 	listed, saw bool
-	// stallsAt is when the watch moves to a new connection. It moves only once until something has arrived again.
-	stallsAt  clock.Instant
-	lastProbe uint64
 }
 
 // run returns when the watch fails, when the monitor goes blind, or when it has not begun to see within patience.
@@ -118,21 +114,16 @@ func (s *stream) plan(giveUpAt clock.Instant) (probe uint64, wake clock.Instant,
 		return 0, giveUpAt, false
 	}
 	probe, wake = s.judge.Plan(now)
-	s.lastProbe = max(s.lastProbe, probe)
-	if now >= s.stallsAt {
-		// The watch goes on from the same version. The last probe is repeated, since it may be stuck in the old connection.
+	if s.config.OnReconnect == nil {
+		return probe, wake, false
+	}
+	stalled, repeat, stallsAt := s.judge.PlanReconnect(now)
+	if stalled {
 		s.config.OnReconnect(now)
-		s.client.Reconnect()
-		probe, s.stallsAt = s.lastProbe, clock.Never
+		s.client.Reconnect() // The watch goes on from the same version.
+		probe = repeat
 	}
-	return probe, min(wake, s.stallsAt), false
-}
-
-// noteArrival counts any change, and not only a probe, so that a watch which is merely behind keeps its connection.
-func (s *stream) noteArrival(now clock.Instant) {
-	if s.config.OnReconnect != nil {
-		s.stallsAt = now.Add(s.config.BlindAfter / 2)
-	}
+	return probe, min(wake, stallsAt), false
 }
 
 // update lets the judge take something in. The Lease is the one that has changed, or nil.
@@ -161,7 +152,6 @@ func (s *stream) onList(leases []*coordinationv1.Lease) {
 		}
 		s.judge.Listed(leases, now)
 		s.listed = true
-		s.noteArrival(now)
 	})
 }
 
@@ -170,7 +160,6 @@ func (s *stream) onChange(lease *coordinationv1.Lease, deleted bool) {
 		if s.config.OnChange != nil {
 			s.config.OnChange(lease, deleted, now)
 		}
-		s.noteArrival(now)
 		number, marked := strings.CutPrefix(leasekind.Holder(lease), s.mark)
 		switch {
 		case marked && !deleted:

@@ -24,12 +24,13 @@ const epoch = clock.Instant(time.Hour)
 // TestScenarios plays the files in testdata. Each block is a list of commands, followed by the verdicts that changed.
 // After a change of behaviour, run it with -rewrite and read the diff.
 //
-//	start [silent-after=D]                 makes the judge, which goes blind after 8 s and so probes every 2 s
+//	start [silent-after=D] [reconnects]    makes the judge, which goes blind after 8 s and so probes every 2 s
 //	renew NAME [duration=D] [wrote=D]      renews or creates a Lease; wrote is how far off the sender's clock is
 //	edit NAME, delete NAME                 an edit changes the metadata alone
 //	wait D
 //	lag D                                  everything that enters the stream from now on is this late
 //	cut, heal                              the stream loses everything, probes included
+//	freeze                                 the connection holds back the changes and loses the probes, until a reconnect
 //	break, list                            the stream ends, and starts again from a list
 //	pause D                                the judge's process does not run
 //	foreign-probe                          a probe comes through that this judge did not send
@@ -61,6 +62,9 @@ type monitor struct {
 	stream      []change
 	lag         time.Duration
 	cut, traced bool
+	// held has the changes that a frozen connection keeps back.
+	held               []func()
+	frozen, reconnects bool
 
 	// unsorted has the lines of one call to the judge, which reports verdicts in no order.
 	unsorted []string
@@ -85,6 +89,7 @@ func (m *monitor) run(c *datadriven.TestData) {
 	switch c.Cmd {
 	case "start":
 		m.judge = silence.New(option("silent-after"), 8*time.Second, m.report)
+		m.reconnects = c.HasArg("reconnects")
 		m.list()
 	case "renew":
 		m.write(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: word}, Spec: coordinationv1.LeaseSpec{
@@ -108,6 +113,8 @@ func (m *monitor) run(c *datadriven.TestData) {
 		m.lag = parse(word)
 	case "cut", "heal":
 		m.cut = c.Cmd == "cut"
+	case "freeze":
+		m.frozen = true
 	case "break":
 		m.cut, m.stream = true, nil
 		m.judge.GoBlind()
@@ -151,9 +158,34 @@ func (m *monitor) write(lease *coordinationv1.Lease) {
 }
 
 func (m *monitor) send(deliver func()) {
-	if !m.cut && m.judge != nil {
+	if m.frozen {
+		m.held = append(m.held, deliver)
+	} else if !m.cut && m.judge != nil {
 		m.stream = append(m.stream, change{m.now.Add(m.lag), deliver})
 	}
+}
+
+func (m *monitor) probe(number uint64) {
+	if !m.frozen {
+		m.send(func() { m.judge.Probed(number, m.now) })
+	}
+	if m.traced {
+		m.printf("probe")
+	}
+}
+
+func (m *monitor) reconnectIfStalled() (wake clock.Instant) {
+	stalled, repeat, wake := m.judge.PlanReconnect(m.now)
+	if stalled {
+		m.printf("reconnect")
+		m.frozen = false
+		for _, deliver := range m.held {
+			m.send(deliver)
+		}
+		m.held = nil
+		m.probe(repeat)
+	}
+	return wake
 }
 
 // advance lets time pass, and calls the judge only when it asked to be called or the stream delivers something.
@@ -171,10 +203,10 @@ func (m *monitor) advance(d time.Duration) {
 		}
 		probe, wake := m.judge.Plan(m.now)
 		if probe != 0 {
-			m.send(func() { m.judge.Probed(probe, m.now) })
-			if m.traced {
-				m.printf("probe")
-			}
+			m.probe(probe)
+		}
+		if m.reconnects {
+			wake = min(wake, m.reconnectIfStalled())
 		}
 		m.flush()
 		if len(m.stream) > 0 {

@@ -78,6 +78,8 @@ type Judge struct {
 	nextDeadline clock.Instant
 	// wanted is a time for which the caller wants a probe.
 	wanted clock.Instant
+	// stallsAt is when the stream counts as stalled, unless something arrives.
+	stallsAt clock.Instant
 }
 
 // New returns a judge that calls changed for each new state. With silentAfter zero, each Lease's own
@@ -85,7 +87,8 @@ type Judge struct {
 func New(silentAfter, blindAfter time.Duration, changed func(Verdict)) *Judge {
 	return &Judge{
 		silentAfter: silentAfter, blindAfter: blindAfter, changed: changed,
-		entries: map[types.NamespacedName]*entry{}, probes: map[uint64]clock.Instant{}, nextDeadline: clock.Never,
+		entries: map[types.NamespacedName]*entry{}, probes: map[uint64]clock.Instant{},
+		nextDeadline: clock.Never, stallsAt: clock.Never,
 	}
 }
 
@@ -120,6 +123,7 @@ func (j *Judge) GoBlind() {
 // Listed starts a new stream from these Leases.
 func (j *Judge) Listed(leases []*coordinationv1.Lease, now clock.Instant) {
 	j.GoBlind()
+	j.arrive(now)
 	gone := maps.Clone(j.entries)
 	for _, lease := range leases {
 		delete(gone, Key(lease))
@@ -137,7 +141,7 @@ func (j *Judge) Listed(leases []*coordinationv1.Lease, now clock.Instant) {
 
 // Observe takes in a new version of a Lease.
 func (j *Judge) Observe(lease *coordinationv1.Lease, now clock.Instant) {
-	sees := j.Sees(now)
+	sees := j.arrive(now)
 	e, known := j.entries[Key(lease)]
 	if !known {
 		e = &entry{state: Blind}
@@ -156,7 +160,7 @@ func (j *Judge) Observe(lease *coordinationv1.Lease, now clock.Instant) {
 
 // Remove takes in a deletion.
 func (j *Judge) Remove(lease *coordinationv1.Lease, now clock.Instant) {
-	j.Sees(now)
+	j.arrive(now)
 	if e, known := j.entries[Key(lease)]; known {
 		delete(j.entries, Key(lease))
 		j.set(e, Left)
@@ -165,7 +169,7 @@ func (j *Judge) Remove(lease *coordinationv1.Lease, now clock.Instant) {
 
 // Probed takes in a probe that has come back.
 func (j *Judge) Probed(probe uint64, now clock.Instant) {
-	sees := j.Sees(now)
+	sees := j.arrive(now)
 	sent, ours := j.probes[probe]
 	delete(j.probes, probe)
 	// To regain sight, a probe must be prompt enough that the next can follow before this proof runs out.
@@ -202,6 +206,25 @@ func (j *Judge) Plan(now clock.Instant) (probe uint64, wake clock.Instant) {
 		return probe, min(j.probeAt(), j.proven.Add(j.blindAfter))
 	}
 	return probe, j.probeAt()
+}
+
+// PlanReconnect reports whether the stream has stalled, which it has when nothing at all has arrived for half the time
+// that the judge takes to go blind. A stream that is merely behind has not. The caller then continues the stream over a
+// new connection, and writes the probe with the number repeat again, since it may be stuck in the old one.
+//
+// A stall is reported once, until something has arrived again.
+func (j *Judge) PlanReconnect(now clock.Instant) (stalled bool, repeat uint64, wake clock.Instant) {
+	if now < j.stallsAt {
+		return false, 0, j.stallsAt
+	}
+	j.stallsAt = clock.Never
+	return true, j.lastProbe, clock.Never
+}
+
+// arrive notes that the stream has brought something, and reports whether the judge sees.
+func (j *Judge) arrive(now clock.Instant) (sees bool) {
+	j.stallsAt = now.Add(j.blindAfter / 2)
+	return j.Sees(now)
 }
 
 // WantProof has a probe sent at this time, in place of any that was asked for before. It is for a caller with limits of

@@ -254,6 +254,9 @@ var brakeFlaws = []flaw{{
 	Flaw:  named("no clock restarts after a storm", Storm, 52),
 	facts: func(_ *nodeFence, f *fence.Facts) { f.Calm = time.Hour },
 }, {
+	Flaw:          named("no clock restarts after a stalled watch", OnlyTheDead, 2877),
+	ignoresStalls: true,
+}, {
 	Flaw:    named("a rack is no failure domain", Storm, 45),
 	tracked: func(n *corev1.Node) { delete(n.Labels, rackLabel) },
 }, {

@@ -30,6 +30,8 @@ type flaw struct {
 	look func(facts *attempt.Facts, began *v1alpha1.NodeFence, inJob bool)
 	// cachedIsFresh passes the caches off as fresh facts, and offIsForGood spares an outlet that read off any new read.
 	cachedIsFresh, offIsForGood bool
+	// ignoresStalls keeps the tracker from hearing that the monitor has reconnected.
+	ignoresStalls bool
 }
 
 // Flaws lists every flaw that this world can inject.

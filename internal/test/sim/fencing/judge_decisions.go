@@ -115,6 +115,8 @@ func (i *incident) judgeEvidence(t *term, trigger v1alpha1.Trigger) {
 			i.name, trigger, i.Now-max(heard, t.blindAt), i.Now-i.kubeletAt)
 	case !ailing && since(i.stormSeen) < calmNeeded:
 		i.Fail(Storm, "%s is being cut only %v after a storm", i.name, i.Now-i.stormSeen)
+	case !ailing && since(t.stalledAt) < calmNeeded:
+		i.Fail(OnlyTheDead, "%s is being cut only %v after the watch stalled", i.name, i.Now-t.stalledAt)
 	}
 }
 

@@ -87,11 +87,18 @@ func (r *replica) run() {
 	if frozen {
 		return
 	}
+	// The monitor times a stall by its own clock, so the oracle does too.
+	if !hears && r.gap*time.Duration(r.rate)/1000 >= blindAfter/2 {
+		r.stalledAt = r.Now - r.gap
+	}
 	if r.term != nil && !r.term.resume() {
 		return
 	}
 	if hears {
 		r.followLeases()
+	}
+	if stalled, _, _ := r.monitor.PlanReconnect(r.now()); stalled && !r.flaw.ignoresStalls {
+		r.tracker.Reconnected(r.now())
 	}
 	r.advanceTracker()
 	for _, m := range r.machines {

@@ -165,6 +165,8 @@ type observability struct {
 	// troubledAt is when it last failed to get the heartbeats. blindAt is when it last had failed for so long that it
 	// must have noticed.
 	troubledAt, blindAt, gap time.Duration
+	// stalledAt is when the last gap began that was long enough to make it reconnect.
+	stalledAt time.Duration
 }
 
 func (o *observability) noteObservability(now time.Duration, hears bool) {
