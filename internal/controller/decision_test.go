@@ -89,6 +89,26 @@ func TestTwoJoinedStepsShareTheirReadsAndTheirWrite(t *testing.T) {
 	}
 }
 
+// The confirmation is stored together with the start of the release, so only a new read can find such a pause.
+func TestAPauseDuringASlowWriteOfTheConfirmationKeepsThePods(t *testing.T) {
+	b := protect(t, 1)
+	var storing atomic.Bool
+	resume := make(chan struct{})
+	b.intercept(func(_ context.Context, _ string, object client.Object) error {
+		if record, is := object.(*v1alpha1.NodeFence); is && record.Status.Fence != nil && !storing.Swap(true) {
+			<-resume
+		}
+		return nil
+	})
+	b.machines["a1"].dead = true
+	b.until("the confirmation is being stored", storing.Load)
+	b.pauseUnseen()
+	b.pass(time.Second)
+	close(resume)
+	b.awaitStep("a1", fence.BrakePaused)
+	expect.Equal(t, "deleted pods", b.count("delete Pod"), 0)
+}
+
 func TestARecordIsAdmittedAlthoughItsPodsCannotBeListed(t *testing.T) {
 	t.Parallel()
 	for name, list := range map[string]func(context.Context) error{
