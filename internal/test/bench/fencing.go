@@ -100,6 +100,18 @@ func (c *casualty) die(ctx context.Context, r *installation.Installation) error 
 	return nil
 }
 
+// killInTurn leaves a random gap of up to 8 s before each death, and returns once all the work has moved.
+func killInTurn(ctx context.Context, r *installation.Installation, all []*casualty, leastGap time.Duration) error {
+	var dying errgroup.Group
+	for _, c := range all {
+		if err := clock.Sleep(ctx, leastGap+rand.N(8*time.Second-leastGap)); err != nil {
+			return err
+		}
+		dying.Go(func() error { return c.die(ctx, r) })
+	}
+	return dying.Wait()
+}
+
 func (c *casualty) checkDisk() error {
 	if spells, err := c.db.Disk.Read(); err != nil || len(spells.Overlaps()) > 0 {
 		return fmt.Errorf("the disk of %s shows two writers, or cannot be read: %v, %w", c.pool.Name, spells, err)
@@ -140,11 +152,12 @@ func (s *session) fence(ctx context.Context) error {
 		noWitness = death{work: "hangs, without a witness", noWitness: true}
 		powerLoss = death{work: "loses power, without a witness", noWitness: true, powerLoss: true}
 	)
-	// The last three kinds are compared with each other, so they take turns and meet the same load on the host.
-	order := slices.Concat(
+	overlapping := slices.Concat(
 		slices.Repeat([]death{stock}, 10), slices.Repeat([]death{noWitness, powerLoss}, 3),
-		slices.Repeat([]death{ipmilan}, 6), slices.Repeat([]death{redfish, ipmi, noPeers}, 6),
+		slices.Repeat([]death{ipmilan}, 6),
 	)
+	// These kinds are compared with each other, so they take turns and meet the same load on the host.
+	compared := slices.Repeat([]death{redfish, ipmi, noPeers}, 6)
 	r, err := s.startRig(ctx)
 	if err != nil {
 		return err
@@ -152,9 +165,9 @@ func (s *session) fence(ctx context.Context) error {
 	// With one death in four, the brakes keep their defaults.
 	const poolSize = 4
 	var casualties []*casualty
-	var preparing, dying errgroup.Group
+	var preparing errgroup.Group
 	preparing.SetLimit(6)
-	for i, d := range order {
+	for i, d := range slices.Concat(overlapping, compared) {
 		c := &casualty{death: d}
 		casualties = append(casualties, c)
 		preparing.Go(func() error { return c.prepare(ctx, r, fmt.Sprint("pool", i+1), poolSize) })
@@ -163,13 +176,11 @@ func (s *session) fence(ctx context.Context) error {
 		return err
 	}
 	s.say("Killing %d nodes, one after another", len(casualties))
-	for _, c := range casualties {
-		if err := clock.Sleep(ctx, rand.N(8*time.Second)); err != nil {
-			return err
-		}
-		dying.Go(func() error { return c.die(ctx, r) })
+	if err := killInTurn(ctx, r, casualties[:len(overlapping)], 0); err != nil {
+		return err
 	}
-	if err := dying.Wait(); err != nil {
+	// A fence comes 8 to 12 s after its death. Two at once would slow each other by more than the comparisons allow.
+	if err := killInTurn(ctx, r, casualties[len(overlapping):], 5*time.Second); err != nil {
 		return err
 	}
 
