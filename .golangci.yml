@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [nodes]
+  build-tags: [nodes, bench]
 
 linters:
   default: standard

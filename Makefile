@@ -8,7 +8,7 @@ PACKAGES ?= ./...
 
 FOR ?= 30m
 
-.PHONY: build demo playground bench chaos sim fuzz mutants pictures baseline
+.PHONY: build demo playground bench bench-nodes chaos sim fuzz mutants pictures baseline
 .PHONY: compile-tests test test-short test-floor test-nodes lint-go lint generate agents images node-images dist
 
 build:
@@ -131,9 +131,12 @@ node-images: agents
 test-nodes: node-images bin/helm
 	go test -tags nodes -v -count=1 -timeout 45m ./internal/test/qemu
 
+bench-nodes: node-images bin/helm
+	go test -tags nodes,bench -v -count=1 -timeout 45m -run TestTimeOfAPowerLoss ./internal/test/qemu
+
 lint-go: bin/golangci-lint
 	bin/golangci-lint run ./...
-	go vet -tags nodes ./...
+	go vet -tags nodes,bench ./...
 	GOOS=windows go build ./election/... ./heartbeat ./api/...
 	GOOS=darwin go vet ./election ./heartbeat ./cmd/tenure
 

@@ -47,7 +47,9 @@ func (r *rack) moveWork(m *qemu.Machine, strike func(*store), onceMoved func()) 
 		}
 		return err == nil && pod.Spec.NodeName != "" && pod.Spec.NodeName != m.Name
 	})
-	t.Logf("from the fault to the new binding: %.2f s", bound().Sub(began).Seconds())
+	took := bound().Sub(began)
+	r.moves = append(r.moves, took)
+	t.Logf("from the fault to the new binding: %.2f s", took.Seconds())
 	onceMoved()
 	writers := r.awaitWriters(s, 2)
 

@@ -24,6 +24,7 @@ import (
 	"github.com/tenure/tenure/internal/kube"
 	"github.com/tenure/tenure/internal/lease/leasekind"
 	"github.com/tenure/tenure/internal/test/expect"
+	"github.com/tenure/tenure/internal/test/figure"
 	"github.com/tenure/tenure/internal/test/lab"
 	"github.com/tenure/tenure/internal/test/lab/assets"
 	"github.com/tenure/tenure/internal/test/lab/labtest"
@@ -61,6 +62,8 @@ type rack struct {
 	tenure                 client.Client
 	machines               []*qemu.Machine
 	repository, kubeconfig string
+	// moves has the time from each fault to the binding of its pod elsewhere.
+	moves figure.Times
 }
 
 func newRack(t *testing.T) *rack {
