@@ -118,6 +118,9 @@ func registerViewMetrics(with promauto.Factory, v *view) {
 	with.NewCounterFunc(prometheus.CounterOpts{
 		Name: "tenure_monitor_blind_seconds_total", Help: "Time that this replica has been blind.",
 	}, locked(func() float64 { return v.blindFor.Seconds() }))
+	with.NewCounterFunc(prometheus.CounterOpts{
+		Name: "tenure_monitor_stalls_total", Help: "Times that this replica's watch on the heartbeats has stalled.",
+	}, locked(func() float64 { return float64(v.stalls) }))
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tenure_fence_suspect_nodes",
 		Help: "Nodes that are overdue, unhealthy or fenced and not back, and not known to be off.",

@@ -56,6 +56,8 @@ type view struct {
 	pause    *corev1.ConfigMap
 	// blindFor is the total time without sight, up to the moment in advanced.
 	blindFor time.Duration
+	// stalls counts the times that the monitor's watch has moved to a new connection.
+	stalls   int
 	advanced clock.Instant
 	// olderReplicaAt is when a replica that knows nothing of peers last wrote a probe, or zero.
 	olderReplicaAt clock.Instant
@@ -116,6 +118,7 @@ func (v *view) onMonitorUpdate(judge *silence.Judge, lease *coordinationv1.Lease
 // onReconnect is called with the lock held.
 func (v *view) onReconnect(now clock.Instant) {
 	v.tracker.Reconnected(now)
+	v.stalls++
 	v.logs.Go(func() {
 		klog.Background().Info("The watch on the heartbeats has stalled, so it goes on over a new connection")
 	})

@@ -103,6 +103,9 @@ func after(facts fence.Facts, d time.Duration) fence.Facts {
 	if facts.Storm == "" && facts.Calm < math.MaxInt64 {
 		facts.Calm += d
 	}
+	if facts.SinceStall != nil {
+		facts.SinceStall = new(*facts.SinceStall + d)
+	}
 	facts.Conditions = maps.Clone(facts.Conditions)
 	for kind := range facts.Conditions {
 		facts.Conditions[kind] += d

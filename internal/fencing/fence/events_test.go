@@ -142,6 +142,7 @@ var phrases = map[string]func(e event){
 	"the controller restarts":              event.restartController,
 	"the controller's clock jumps *":       func(e event) { e.skew += e.duration() },
 	"the controller goes blind":            func(e event) { e.blind = true },
+	"the controller's watch stalls":        func(e event) { e.tracker.Reconnected(instant(e.now)) },
 	"the controller sees again":            func(e event) { e.blind, e.sees = false, e.now },
 	"the controller has no kdump listener": func(e event) { e.deaf = true; e.startTracker() },
 	"fresh reads fail":                     func(e event) { e.freshReadsFail = true },

@@ -63,8 +63,10 @@ type ClusterHealth struct {
 	// Storm describes a group that has too many suspects if this node is counted as one. It is empty if none has.
 	Storm string
 	// Calm is the time since any of the node's groups last had too many suspects, or might have had if the controller had
-	// known more about its [Member.Undecided] nodes. It also begins again when the controller's own connection has stalled.
+	// known more about its [Member.Undecided] nodes.
 	Calm time.Duration
+	// SinceStall is the time since the controller last gave up a connection that had stalled. It is nil if it never has.
+	SinceStall *time.Duration
 	// StormUnseen says that the node's policy or failure domain would have too many suspects if its [Member.Unwatched]
 	// nodes were suspect too. The peers' reports alone then cannot rule out a storm.
 	StormUnseen bool

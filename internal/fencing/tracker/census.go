@@ -241,7 +241,7 @@ func (t *Tracker) ClusterHealth(node string, now clock.Instant) fence.ClusterHea
 		Calm: math.MaxInt64, UnheardSinceCuts: t.unheardSinceCuts(node), Unproven: t.census.allUnproven,
 	}
 	if t.reconnected != 0 {
-		health.Calm = now.Sub(t.reconnected)
+		health.SinceStall = new(now.Sub(t.reconnected))
 	}
 	for _, g := range t.stormGroups(n) {
 		// A fence makes its node suspect, if it is not so already.

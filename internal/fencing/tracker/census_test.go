@@ -67,18 +67,13 @@ func TestAfterBlindnessThereIsNoCalmUntilAStormIsRuledOut(t *testing.T) {
 	expect.Equal(t, "with one node unheard", c.health("a"), fence.ClusterHealth{Calm: 3 * time.Second})
 }
 
-func TestTheCalmBeginsAgainWhenTheMonitorReconnects(t *testing.T) {
+func TestAStallIsTimedAndRestartsNoSilence(t *testing.T) {
 	c := newCluster("1", "a", "b", "c")
 	c.kill("a")
 	c.Reconnected(c.now)
 	c.pass(3 * time.Second)
-	expect.Equal(t, "calm", c.health("a").Calm, 3*time.Second)
+	expect.Equal(t, "since the stall", c.health("a").SinceStall, new(3*time.Second))
 	expect.Equal(t, "silence", c.facts("a").Kubelet.Silence >= overdue+3*time.Second, true)
-
-	c.kill("b")
-	c.revive("b")
-	c.pass(time.Second)
-	expect.Equal(t, "calm after a later storm", c.health("a").Calm, time.Second)
 }
 
 func TestTheLimitOnAllNodesHoldsAcrossPolicies(t *testing.T) {
