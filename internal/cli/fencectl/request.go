@@ -83,6 +83,7 @@ func (t *Target) AdoptNewRecord(ctx context.Context) error {
 // selfLiftingBrakes lists the brakes that lift without anyone's help.
 var selfLiftingBrakes = []string{
 	fence.BrakeConcurrency, fence.BrakeBlind, fence.BrakeListening, fence.BrakePowerAfter, fence.BrakeUnheard,
+	fence.BrakeStall,
 }
 
 // Amend changes the node's open record, or creates a record if there is none.

@@ -70,7 +70,9 @@ func TestADeadNodesDatabaseMoves(t *testing.T) {
 			record := s.awaitPhase(v1alpha1.PhaseRecovered)
 
 			// These hold a fence for a while if a busy machine has stalled the controller's watch.
-			afterAStall := func(step string) bool { return step == fence.BrakeBlind || step == fence.BrakeNoEvidence }
+			afterAStall := func(step string) bool {
+				return slices.Contains([]string{fence.BrakeBlind, fence.BrakeNoEvidence, fence.BrakeStall}, step)
+			}
 			expect.Equal(
 				t,
 				"steps",

@@ -73,7 +73,7 @@ func (c *checkpoint) witnessAlive() string {
 }
 
 // noEvidence holds while the evidence is incomplete, as it is after blindness. It also holds after a storm, until the
-// node has been silent for the whole time again, unless the node's power reads off. And it holds after a stall.
+// node has been silent for the whole time again, unless the node's power reads off.
 func (c *checkpoint) noEvidence() string {
 	const message = "the node's silence or condition is being timed again, as after an outage or too many suspects"
 	if c.evidence == nil || c.openedForSilence() && c.witnessOnTime() {
@@ -81,9 +81,6 @@ func (c *checkpoint) noEvidence() string {
 	}
 	if c.evidence.offLevel == nil && c.Storm == "" && !c.reached(c.Calm, c.evidence.took) {
 		return message
-	}
-	if !c.outlastsStall(c.evidence) {
-		return "the controller's connection to the API server has stalled, so the node is given time to reconnect too"
 	}
 	return ""
 }

@@ -20,6 +20,7 @@ const (
 	BrakeWitnessAlive   = "WitnessAlive"
 	BrakeCutOff         = "CutOff"
 	BrakeNoEvidence     = "ClocksRestarted"
+	BrakeStall          = "WatchStalled"
 	BrakeStorm          = "TooManySuspects"
 	BrakeQuorum         = "ControlPlaneQuorum"
 	BrakeRebooting      = "RebootGrace"
@@ -113,6 +114,9 @@ var brakes = []brake{
 	{BrakeStorm, unlessForced, anyCut, (*checkpoint).tooManySuspects, always},
 	{BrakeQuorum, everyTrigger, anyCut, (*checkpoint).noQuorum, always},
 	{BrakeHalfOff, unlessForced, anyCut, (*checkpoint).tooManyOff, always},
+
+	{BrakeStall, unlessByHand, beforePlan, (*checkpoint).stallMayExplainEvidence, untilRelease},
+	{BrakeStall, unlessTest & unlessConfirmedOff, beforeRelease, (*checkpoint).stallMayExplainSilence, untilRelease},
 
 	{BrakeIdle, unlessByHand, beforePlan, (*checkpoint).nothingToMove, untilRelease},
 	{BrakeUnprovenOutlet, unlessByHand, beforeCommand, (*checkpoint).possibleBystander, untilRelease},

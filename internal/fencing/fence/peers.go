@@ -127,7 +127,7 @@ func (h Heartbeats) peersView() string {
 // readsEarly reports whether a level is read although the kubelet has not yet missed a renewal. The read begins while
 // the peers' reports settle, so that its answer is there when they have. A Job costs too much for that.
 func (h Heartbeats) readsEarly(level Level) bool {
-	return level.all(func(o Outlet) bool { return o.Verified }) &&
+	return level.verified() &&
 		(h.lost() || h.Peers.Settling > 0 && level.jobs() == 0)
 }
 

@@ -26,7 +26,7 @@ func (m *machine) release() {
 	}
 	// If the node was alive before the command, the outlet may have switched off another machine. Only the end of the
 	// node's heartbeats shows that it was the right one.
-	heartbeatsStopped := m.openedForSilence() && m.quiet() || m.surelyQuiet() && m.hadTimeToReconnect(m.kubeletDue())
+	heartbeatsStopped := m.surelyQuiet() || m.openedForSilence() && m.quiet()
 	if !m.releaseBegan() && (m.recordDeleted() || m.recoveryRequested()) {
 		if heartbeatsStopped && m.requireFreshFacts() {
 			m.beginWithdrawal(ReasonWithdrawn, "the fence was called off before anything was released")

@@ -87,6 +87,8 @@ func (l Level) Trouble() string {
 // trustedOff reports whether every outlet is trusted and has a reading of off, however old.
 func (l Level) trustedOff() bool { return l.Problem() == "" && l.all(Outlet.isOff) }
 
+func (l Level) verified() bool { return l.all(func(o Outlet) bool { return o.Verified }) }
+
 // recentlyRead reports whether every outlet's reading is young enough to release work on.
 func (v *view) recentlyRead(level Level) bool {
 	return level.all(func(o Outlet) bool { return v.within(o.Age, readingLifetime) })

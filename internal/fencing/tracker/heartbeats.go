@@ -74,7 +74,7 @@ func (t *Tracker) heartbeats(n *trackedNode, seen Observation, boot boot, now cl
 func (t *Tracker) Blind() bool { return t.sight.Since == 0 }
 
 // Reconnected takes in that the monitor has given up a stalled connection. Whatever froze it may have frozen those of the
-// nodes too, which are not all suspect yet. So this counts as the end of a storm.
+// nodes too, which are not all suspect yet. So a fence gives them time to reconnect.
 func (t *Tracker) Reconnected(now clock.Instant) { t.reconnected = now }
 
 // Heard returns when the node's last heartbeat of either kind was seen, or zero.

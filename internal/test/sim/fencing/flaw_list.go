@@ -254,7 +254,7 @@ var brakeFlaws = []flaw{{
 	Flaw:  named("no clock restarts after a storm", Storm, 52),
 	facts: func(_ *nodeFence, f *fence.Facts) { f.Calm = time.Hour },
 }, {
-	Flaw:          named("no clock restarts after a stalled watch", OnlyTheDead, 2877),
+	Flaw:          named("a stalled watch holds nothing", OnlyTheDead, 2877),
 	ignoresStalls: true,
 }, {
 	Flaw:    named("a rack is no failure domain", Storm, 45),
