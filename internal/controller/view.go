@@ -119,6 +119,7 @@ func (v *view) onMonitorUpdate(judge *silence.Judge, lease *coordinationv1.Lease
 func (v *view) onReconnect(now clock.Instant) {
 	v.tracker.Reconnected(now)
 	v.stalls++
+	v.spreadNews()
 	v.logs.Go(func() {
 		klog.Background().Info("The watch on the heartbeats has stalled, so it goes on over a new connection")
 	})

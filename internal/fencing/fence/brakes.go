@@ -115,14 +115,13 @@ var brakes = []brake{
 	{BrakeQuorum, everyTrigger, anyCut, (*checkpoint).noQuorum, always},
 	{BrakeHalfOff, unlessForced, anyCut, (*checkpoint).tooManyOff, always},
 
-	{BrakeStall, unlessByHand, beforePlan, (*checkpoint).stallMayExplainEvidence, untilRelease},
-	{BrakeStall, unlessTest & unlessConfirmedOff, beforeRelease, (*checkpoint).stallMayExplainSilence, untilRelease},
-
 	{BrakeIdle, unlessByHand, beforePlan, (*checkpoint).nothingToMove, untilRelease},
 	{BrakeUnprovenOutlet, unlessByHand, beforeCommand, (*checkpoint).possibleBystander, untilRelease},
 	{BrakeUnprovenOutlet, unlessByHand, beforeCommand, (*checkpoint).unprovenBeforeLiveCut, untilRelease},
 	{BrakeDryRun, unlessTest, afterPlan, (*checkpoint).dryRunPlan, always},
 	{BrakeDryRun, unlessTest, untilSent | beforeRelease, (*checkpoint).changedToDryRun, always},
+	{BrakeStall, unlessByHand, beforeMove, (*checkpoint).stallMayExplainEvidence, untilRelease},
+	{BrakeStall, unlessTest & unlessConfirmedOff, beforeRelease, (*checkpoint).stallMayExplainSilence, untilRelease},
 	{BrakeConcurrency, everyTrigger, beforeMove, (*checkpoint).noFreeSlot, always},
 	{BrakeConcurrency, test, beforeMove, (*checkpoint).anotherFenceIsBusy, always},
 	{BrakeUnheard, test, beforeMove, (*checkpoint).unheardSinceRequest, always},
@@ -155,7 +154,7 @@ const workloadUnknown = "the node's pods have not been read yet"
 // checkpoint is what a brake's check looks at.
 type checkpoint struct {
 	*machine
-	// evidence is what shows the node to be dead or unhealthy, or nil. It is set for the stage beforePlan.
+	// evidence is what shows the node to be dead or unhealthy, or nil. It is set for the stages beforePlan and afterPlan.
 	evidence *evidence
 	// next is the move that was chosen. It is set for the stage afterPlan.
 	next move

@@ -70,7 +70,9 @@ func TestAfterBlindnessThereIsNoCalmUntilAStormIsRuledOut(t *testing.T) {
 func TestAStallIsTimedAndRestartsNoSilence(t *testing.T) {
 	c := newCluster("1", "a", "b", "c")
 	c.kill("a")
+	c.TakeNews()
 	c.Reconnected(c.now)
+	expect.Equal(t, "the open records need a step", c.TakeNews().Brakes, true)
 	c.pass(3 * time.Second)
 	expect.Equal(t, "since the stall", c.health("a").SinceStall, new(3*time.Second))
 	expect.Equal(t, "silence", c.facts("a").Kubelet.Silence >= overdue+3*time.Second, true)

@@ -75,7 +75,7 @@ func (t *Tracker) Blind() bool { return t.sight.Since == 0 }
 
 // Reconnected takes in that the monitor has given up a stalled connection. Whatever froze it may have frozen those of the
 // nodes too, which are not all suspect yet. So a fence gives them time to reconnect.
-func (t *Tracker) Reconnected(now clock.Instant) { t.reconnected = now }
+func (t *Tracker) Reconnected(now clock.Instant) { t.reconnected, t.news.Brakes = now, true }
 
 // Heard returns when the node's last heartbeat of either kind was seen, or zero.
 func (t *Tracker) Heard(node string) clock.Instant { return t.observe(node).heard() }
