@@ -109,9 +109,11 @@ func (m *machine) requireReadingsAfterLateCommands() (upToDate bool) {
 			maxAge -= attempt.Timeout.Duration
 		}
 		level, changed := m.lookUp(attempt.Outlets)
+		// The two ages are on different clocks, so a reading from right at the limit can slip behind it. Asking within
+		// first has the step taken again when the reading is a second old.
 		switch {
 		case changed != "":
-		case !level.all(func(o Outlet) bool { return o.Age <= maxAge || m.within(o.Age, time.Second) }):
+		case !level.all(func(o Outlet) bool { return m.within(o.Age, time.Second) || o.Age <= maxAge }):
 			upToDate = false
 			m.do(Read{attempt.Outlets, max(maxAge, time.Second)})
 		case mayLand && attempt.Jobs == 0: // Each read in a Job costs a pod, so those outlets get only the two.
