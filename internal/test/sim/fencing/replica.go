@@ -87,8 +87,8 @@ func (r *replica) run() {
 	if frozen {
 		return
 	}
-	// The monitor times a stall by its own clock, so the oracle does too.
-	if !hears && r.gap*time.Duration(r.rate)/1000 >= blindAfter/2 {
+	// The monitor times a stall by its own clock, so the oracle does too. A gap of exactly the limit may go either way.
+	if !hears && r.gap*time.Duration(r.rate)/1000 > blindAfter/2 {
 		r.stalledAt = r.Now - r.gap
 	}
 	if r.term != nil && !r.term.resume() {
