@@ -58,7 +58,9 @@ func TestWholeClusterFaults(t *testing.T) {
 		r.APIServer().Signal(syscall.SIGCONT)
 		time.Sleep(20 * time.Second)
 		expect.Equal(t, "records", expect.Must(s.Records(t.Context()))(t), nil)
+		// The kubelet clears the condition only with its next report. Until then its node is suspect, and holds the others.
 		s.victim.ReportDeadlock(false)
+		expect.Check(t, s.AwaitProtection(labtest.Context(t)))
 
 		// Both processes are still there, and one of them works again.
 		expect.Equal(

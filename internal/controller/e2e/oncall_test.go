@@ -63,6 +63,7 @@ func TestWhoeverIsOnCallRetriesAfterTheBMCHasComeBack(t *testing.T) {
 	s.tenure(1, "fence retry --yes "+s.victim.Name, "nothing to retry")
 
 	s.tenure(0, "fence pause --reason cabling "+s.victim.Name)
+	s.awaitUnprotected(s.victim, "cabling")
 	s.tenure(1, "fence check "+s.Name, "1 of 2", "its fence would be held", "cabling")
 	s.tenure(0, "fence pause --end "+s.victim.Name)
 
